@@ -1,0 +1,196 @@
+package providers
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+)
+
+// Kind is the type of a block.
+type Kind string
+
+// The kinds of block, and two kinds of object that no block declares.
+const (
+	KindSandbox Kind = "sandbox"
+	KindService Kind = "service"
+	KindJob     Kind = "job"
+	KindVolume  Kind = "volume"
+	KindNetwork Kind = "network"
+	KindSecret  Kind = "secret"
+	KindImage   Kind = "image"
+	// KindInternal is what a deployment needs as a whole, such as its marker.
+	KindInternal Kind = "internal"
+	// KindStray names an object that has a deployment's label but no readable address.
+	KindStray Kind = "stray"
+)
+
+// Parts name the objects that serve a block without being one.
+const (
+	PartSidecar = "docker" // a sandbox's Docker-in-Docker container
+	PartBudget  = "budget" // a sandbox's shared limits
+	PartRelay   = "relay"  // publishes the ports of a closed container
+	PartExec    = "exec"   // a throwaway container; many may share the address
+	// PartAllowPrefix starts the part of a link, such as "allow-gateway".
+	PartAllowPrefix = "allow-"
+)
+
+// DefaultNetwork is the name of the network that containers join unless they list others.
+const DefaultNetwork = "default"
+
+// Key tells the copies of a block apart. The zero Key belongs to a block
+// without count or for_each.
+type Key struct {
+	form  keyForm
+	index int
+	name  string
+}
+
+type keyForm uint8
+
+const (
+	keyNone keyForm = iota
+	keyIndex
+	keyName
+)
+
+// IndexKey is the key of a copy made by count.
+func IndexKey(index int) Key { return Key{form: keyIndex, index: index} }
+
+// NameKey is the key of a copy made by for_each.
+func NameKey(name string) Key { return Key{form: keyName, name: name} }
+
+// Index returns the key's count index, if it is one.
+func (k Key) Index() (int, bool) { return k.index, k.form == keyIndex }
+
+// Name returns the key's for_each name, if it is one.
+func (k Key) Name() (string, bool) { return k.name, k.form == keyName }
+
+// Text is the key without brackets or quotes.
+func (k Key) Text() string {
+	if k.form == keyIndex {
+		return strconv.Itoa(k.index)
+	}
+	return k.name
+}
+
+func (k Key) String() string {
+	switch k.form {
+	case keyIndex:
+		return "[" + strconv.Itoa(k.index) + "]"
+	case keyName:
+		return "[" + strconv.Quote(k.name) + "]"
+	default:
+		return ""
+	}
+}
+
+// Instance is one copy of a block.
+type Instance struct {
+	Kind Kind
+	Name string
+	Key  Key
+}
+
+// IsZero reports whether the instance is unset.
+func (i Instance) IsZero() bool { return i.Kind == "" }
+
+func (i Instance) String() string { return string(i.Kind) + "." + i.Name + i.Key.String() }
+
+func (i Instance) compare(o Instance) int {
+	return cmp.Or(
+		cmp.Compare(i.Kind, o.Kind), cmp.Compare(i.Name, o.Name),
+		cmp.Compare(i.Key.form, o.Key.form), cmp.Compare(i.Key.index, o.Key.index), cmp.Compare(i.Key.name, o.Key.name),
+	)
+}
+
+// covers reports whether o is i, or a copy of the block that i names without a key.
+func (i Instance) covers(o Instance) bool {
+	return i.Kind == o.Kind && i.Name == o.Name && (i.Key == Key{} || i.Key == o.Key)
+}
+
+// Address names a resource. It is comparable, so it can be a map key.
+type Address struct {
+	Sandbox Instance // zero at the top level
+	Block   Instance // zero for the sandbox itself
+	Part    string   // empty for the block itself
+}
+
+// MarkerAddress is the address of the note that holds a deployment's changeable facts.
+var MarkerAddress = Address{Block: Instance{Kind: KindInternal, Name: "marker"}}
+
+// IsZero reports whether the address is unset.
+func (a Address) IsZero() bool { return a == Address{} }
+
+// InSandbox reports whether the address is a sandbox or lies in one.
+func (a Address) InSandbox() bool { return !a.Sandbox.IsZero() }
+
+// Copy is the address of the enclosing sandbox copy; zero at the top level.
+func (a Address) Copy() Address { return Address{Sandbox: a.Sandbox} }
+
+// WithPart returns the address of one of the block's parts; "" gives the block.
+func (a Address) WithPart(part string) Address {
+	a.Part = part
+	return a
+}
+
+// Kind is the kind of the innermost block.
+func (a Address) Kind() Kind {
+	if a.Block.IsZero() {
+		return a.Sandbox.Kind
+	}
+	return a.Block.Kind
+}
+
+// Contains reports whether o is a or lies inside it. A block without a key contains all its copies.
+func (a Address) Contains(o Address) bool {
+	if a.InSandbox() != o.InSandbox() || a.InSandbox() && !a.Sandbox.covers(o.Sandbox) {
+		return false
+	}
+	if a.Part != "" {
+		return a.Part == o.Part && a.Block.covers(o.Block)
+	}
+	return a.InSandbox() && a.Block.IsZero() || a.Block.covers(o.Block)
+}
+
+// Compare orders addresses as people would: copy 2 before copy 10.
+func (a Address) Compare(o Address) int {
+	return cmp.Or(a.Sandbox.compare(o.Sandbox), a.Block.compare(o.Block), cmp.Compare(a.Part, o.Part))
+}
+
+func (a Address) String() string { return a.join(Instance.String) }
+
+// Short is the form without kinds or brackets, such as "agent.0.db". It may be ambiguous.
+func (a Address) Short() string {
+	return a.join(func(i Instance) string {
+		if i.Key == (Key{}) {
+			return i.Name
+		}
+		return i.Name + "." + i.Key.Text()
+	})
+}
+
+func (a Address) join(spell func(Instance) string) string {
+	words := make([]string, 0, 3)
+	for _, instance := range [...]Instance{a.Sandbox, a.Block} {
+		if !instance.IsZero() {
+			words = append(words, spell(instance))
+		}
+	}
+	if a.Part != "" {
+		words = append(words, a.Part)
+	}
+	return strings.Join(words, ".")
+}
+
+// MarshalText writes the full form.
+func (a Address) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
+
+// UnmarshalText reads the full form; empty text is the zero address.
+func (a *Address) UnmarshalText(text []byte) (err error) {
+	if len(text) == 0 {
+		*a = Address{}
+		return nil
+	}
+	*a, err = ParseAddress(string(text))
+	return err
+}

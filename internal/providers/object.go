@@ -1,0 +1,170 @@
+package providers
+
+import "time"
+
+// Ref names one engine object for good. Where the engine has no ids, as with
+// Docker's volumes, ID is a name and the ref holds only while the object's
+// deployment and attempt labels match.
+type Ref struct {
+	Class      Class
+	ID         string
+	Deployment string
+	Attempt    string
+}
+
+// RunState is how far an object has come.
+type RunState string
+
+// An object that needs no start, such as a volume, is always running. A budget or a link
+// that exists but is not in force is exited.
+const (
+	StateCreated    RunState = "created" // never started
+	StateRunning    RunState = "running"
+	StateRestarting RunState = "restarting"
+	StatePaused     RunState = "paused"
+	StateExited     RunState = "exited"
+	StateRemoving   RunState = "removing"
+)
+
+// Health is the verdict of an image's own health check; empty if it has none.
+type Health string
+
+// The verdicts of a health check.
+const (
+	HealthStarting  Health = "starting"
+	HealthHealthy   Health = "healthy"
+	HealthUnhealthy Health = "unhealthy"
+)
+
+// Object is what an engine shows of one of its objects.
+type Object struct {
+	Class   Class
+	ID      string
+	Name    string
+	Labels  Labels
+	Created time.Time
+	State   RunState
+	ImageID string
+
+	// A brief query may leave the rest unset.
+
+	ExitCode int
+	// OOMKilled says that the container itself died of its memory limit or its budget's.
+	OOMKilled bool
+	// Cause is the engine's word on why it stopped or can't start, such as "evicted".
+	Cause  string
+	Health Health
+	// HealthGrace is how long the image's health check may take to reach its first verdict.
+	HealthGrace time.Duration
+	// Limits are those in force; nil where they can't be seen.
+	Limits *Limits
+	// SwapOpen says that memory is capped but swap is not, although the engine could cap it.
+	SwapOpen bool
+	// Ports are published now. Their names come from LabelPorts.
+	Ports []Port
+	// Networks has the ids of the networks that a running container is on; nil where that can't drift.
+	Networks []string
+	// AnonymousVolumes are the paths whose content goes with the container.
+	AnonymousVolumes []string
+	// Capacity is how many members a network can hold; zero if there is no bound.
+	Capacity int
+}
+
+// Ref names the object.
+func (o *Object) Ref() Ref {
+	return Ref{Class: o.Class, ID: o.ID, Deployment: o.Labels[LabelDeployment], Attempt: o.Labels[LabelAttempt]}
+}
+
+// Address is the address in the object's labels, or a stray one made from its id.
+func (o *Object) Address() Address {
+	if address, err := ParseAddress(o.Labels[LabelAddress]); err == nil {
+		return address
+	}
+	return Address{Block: Instance{Kind: KindStray, Name: string(o.Class), Key: NameKey(ShortID(o.ID))}}
+}
+
+// ShortID abbreviates a 64-digit id for people, and leaves other ids as they are.
+func ShortID(id string) string {
+	if IsHexID(id) {
+		return id[:12]
+	}
+	return id
+}
+
+// IsHexID reports whether id is exactly 64 lower-case hex digits.
+func IsHexID(id string) bool {
+	for _, digit := range id {
+		if (digit < '0' || digit > '9') && (digit < 'a' || digit > 'f') {
+			return false
+		}
+	}
+	return len(id) == 64
+}
+
+// Usage is what a running container or a budget consumes. Zero means not known.
+type Usage struct {
+	Sampled          time.Time
+	CPUTime          time.Duration // since start; a rate needs two samples
+	Memory           int64         // bytes, without reclaimable cache
+	MemoryPeak       int64
+	Pids             int64
+	Periods          int64
+	ThrottledPeriods int64
+	ThrottledTime    time.Duration
+}
+
+// Info describes an engine.
+type Info struct {
+	Provider string
+	// ID changes whenever the objects of the earlier engine can't be seen from this one.
+	ID       string
+	Endpoint string // for people
+	Version  string
+	OS       string
+	Arch     string
+	// MilliCPU and Memory are the engine's size; zero if not known.
+	MilliCPU int64
+	Memory   int64
+	// CgroupVersion is "1", "2" or empty; CgroupDriver is such as "cgroupfs" or "systemd".
+	CgroupVersion string
+	CgroupDriver  string
+}
+
+// Image is a local image.
+type Image struct {
+	// ID is what objects made from the image show as their ImageID. It can be given to
+	// FindImage and Create in place of a name.
+	ID string
+	// Pin names the same bytes for good and on other engines, where that can be done:
+	// repository@digest, else the ID.
+	Pin string
+}
+
+// Severity grades a finding.
+type Severity string
+
+// The grades of a finding.
+const (
+	SeverityOK      Severity = "ok"
+	SeverityWarning Severity = "warning"
+	SeverityError   Severity = "error"
+)
+
+// Finding is one result of a health check of the engine.
+type Finding struct {
+	Check    string   `json:"check"`
+	Severity Severity `json:"severity"`
+	Detail   string   `json:"detail"`
+	Advice   string   `json:"advice,omitempty"`
+}
+
+// Problem is a setting that a provider can't honour as written.
+type Problem struct {
+	Address Address
+	// Setting is spelled as in the language: "cpu", "budget", "egress", "port.http", "mount./data".
+	// Empty means the block.
+	Setting string
+	Message string
+	// Warning lets the plan go on.
+	Warning bool
+}

@@ -1,0 +1,229 @@
+// Package providers is the contract between sandform's core and its engines: addresses,
+// specs, observed objects, labels, error classes and the Provider interface.
+//
+// A provider translates and calls. It never touches state, and it neither retries nor
+// cleans up after a create: the core does both, under its journal.
+package providers
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// Provider is one engine. Its methods may be called concurrently, and return when ctx ends.
+// Only Adapt, CanUpdate and Create may rely on an earlier call of Info.
+type Provider interface {
+	Planner
+	Objects
+	Workloads
+	Images
+
+	// Doctor checks the engine and its host.
+	Doctor(ctx context.Context) []Finding
+	Close() error
+}
+
+// Planner fits a configuration to an engine.
+type Planner interface {
+	// Info asks the engine what it is and what it can do.
+	Info(ctx context.Context) (Info, error)
+	// Adapt returns the resources as this engine needs them, without I/O: it may change them
+	// in place and add parts, such as relays. It names every setting that it can't honour.
+	// CPU has already been lowered to the engine's count. Given only the top level and one
+	// copy, it treats that copy just as it would in the whole.
+	Adapt(resources []Resource) ([]Resource, []Problem)
+	// CanUpdate reports whether the limits of a container or budget can change in place.
+	CanUpdate(class Class, from, to Limits) bool
+}
+
+// Objects is the life of labelled objects, of every class.
+type Objects interface {
+	// List probes by label. It fails rather than give a part of the answer.
+	List(ctx context.Context, query Query) ([]Object, error)
+	// Inspect gives ErrNotFound only when the engine says that the object is gone.
+	Inspect(ctx context.Context, ref Ref) (Object, error)
+	// Lookup finds the visible holders of exactly this name, whoever owns them.
+	Lookup(ctx context.Context, class Class, name string) ([]Object, error)
+	// Create makes an inert object, and returns its full, checked id. Nothing may run or
+	// take effect before Start. See the error classes: no class means unknown.
+	Create(ctx context.Context, request Request) (id string, err error)
+	// Start puts files in place and starts a container, or puts a budget or link in force.
+	// It makes sure first that a container's budget is in force. It is not called for
+	// other classes. ErrRefused means that the workload can't start as declared.
+	Start(ctx context.Context, id string, request Request) error
+	// Update changes limits in place. The caller reads them back.
+	Update(ctx context.Context, ref Ref, limits Limits) error
+	// Remove stops and removes an object with all that hangs on it. Its success proves
+	// nothing: the caller confirms with Inspect. It may be called again.
+	Remove(ctx context.Context, ref Ref, stop Stop) error
+	// RemovalHint is the shell command with which a person removes an attempt by hand.
+	// The id is empty when it was never learnt.
+	RemovalHint(ref Ref) string
+}
+
+// Query selects labelled objects.
+type Query struct {
+	Deployment string // empty: every deployment
+	Class      Class  // empty: every class
+	// Brief allows a cheaper answer with only the first group of Object's fields.
+	Brief bool
+}
+
+// Request is one attempt at a resource.
+type Request struct {
+	Name     string
+	Class    Class
+	Labels   Labels // owner labels; they win over the container's own
+	Resource Resource
+	// ImageID is what a container is made from; empty for a Helper.
+	ImageID string
+	// Bound has an entry for each address in Resource.Uses.
+	Bound map[Address]Binding
+	// Placeholder asks for the cheapest inert object that reserves Name. Resource then has
+	// only its address, and ImageID may be empty or name an image that is gone.
+	Placeholder bool
+}
+
+// Binding is an existing object that a request is bound to.
+type Binding struct {
+	Ref  Ref
+	Name string
+	// Resource is its spec. For a throwaway container it is rebuilt from state, and has only
+	// the address, a network's Egress and a budget's limits.
+	Resource Resource
+}
+
+// Stop says how a container is ended before its removal.
+type Stop struct {
+	// Graceful sends the stop signal and waits for the container's own stop timeout
+	// (10s if it has none) before killing it.
+	Graceful bool
+}
+
+// Workloads reaches into containers, by id.
+type Workloads interface {
+	// Wait returns the container once it has stopped; at once if it already has.
+	Wait(ctx context.Context, id string) (Object, error)
+	// Reach returns nil once the HTTP or TCP check passes inside the container's network.
+	// It keeps trying until ctx ends, and then returns the last failure.
+	Reach(ctx context.Context, id string, check Ready) error
+	// Logs copies the container's output. With Follow it returns when the container stops.
+	Logs(ctx context.Context, id string, request LogsRequest) error
+	// Exec runs a command under the container's limits. A command that can't be found or run
+	// exits with 127 or 126. When the timeout passes or ctx ends, the command and its
+	// children are killed inside the container.
+	Exec(ctx context.Context, id string, request ExecRequest) (ExecResult, error)
+	// Stat gives the mode of a path, following links inside the container; fs.ErrNotExist if it is absent.
+	Stat(ctx context.Context, id, path string) (fs.FileMode, error)
+	// CopyIn unpacks a tar stream into an existing folder, for the container's user, keeping modes.
+	CopyIn(ctx context.Context, id, folder string, archive io.Reader) error
+	// CopyOut streams a path as a tar whose entries start with its base name. The stream is untrusted.
+	CopyOut(ctx context.Context, id, path string) (io.ReadCloser, error)
+	// Settings returns the values of the container's environment and its arguments, so that
+	// a secret can be read back when state is lost.
+	Settings(ctx context.Context, id string) ([]string, error)
+	// Usage samples a running container or a budget.
+	Usage(ctx context.Context, ref Ref) (Usage, error)
+}
+
+// LogsRequest selects output.
+type LogsRequest struct {
+	Follow bool
+	Tail   int // the last lines only; negative for all
+	Stdout io.Writer
+	Stderr io.Writer
+}
+
+// ExecRequest is one command.
+type ExecRequest struct {
+	Command []string
+	User    string
+	Workdir string
+	Env     map[string]string
+	Timeout time.Duration // zero: none
+	Stdin   io.Reader     // nil: no input
+	Stdout  io.Writer
+	Stderr  io.Writer
+	TTY     bool
+	// Resize gives the terminal's size: first the present one, then each change.
+	Resize <-chan TerminalSize
+}
+
+// TerminalSize is measured in characters.
+type TerminalSize struct{ Width, Height uint16 }
+
+// ExecResult is how a command ended.
+type ExecResult struct {
+	ExitCode int
+	TimedOut bool
+	// OOMKilled says that the command failed and the kernel killed a process of the
+	// container for memory while it ran.
+	OOMKilled bool
+}
+
+// Images finds, fetches and builds images.
+type Images interface {
+	// FindImage gives ErrNotFound unless the image is ready for Create. An engine that
+	// pulls for itself answers with the reference as the ID.
+	FindImage(ctx context.Context, image ImageRef) (Image, error)
+	// RemotePin asks the image's source what the reference names now, as an Image.Pin.
+	RemotePin(ctx context.Context, image ImageRef) (string, error)
+	// Pull makes one try. ErrRefused and ErrNotFound are final; the caller retries the rest.
+	Pull(ctx context.Context, image ImageRef, progress func(PullProgress)) error
+	// Build makes the image build.Tag, and writes the builder's output as plain text.
+	Build(ctx context.Context, build Build, output io.Writer) error
+}
+
+// ImageRef is an image as declared, a pin, or an Image.ID.
+type ImageRef struct {
+	Name     string
+	Platform string
+}
+
+// PullProgress sums up a pull so far.
+type PullProgress struct{ Done, Total int64 }
+
+// Launcher runs a throwaway container for a provider under the core's journal: it is created
+// at owner's PartExec, started, handed to use, and removed whatever use returns. The spec may
+// use no network, volume or budget by address.
+type Launcher interface {
+	Launch(ctx context.Context, owner Address, spec Container, use func(ctx context.Context, id string) error) error
+}
+
+// Options are what a provider is opened with.
+type Options struct {
+	// Settings come from the provider block, and have the types that the Driver declares.
+	Settings Settings
+	Launcher Launcher
+	Log      hclog.Logger
+	// RuntimeDir is a folder for lock files that all sandform processes on this host share.
+	RuntimeDir string
+}
+
+// HelperCommand is the hidden first argument that makes our binary act as a provider's helper:
+// `sandform __helper DRIVER ARGS...` calls that driver's Helper before anything else is set up.
+const HelperCommand = "__helper"
+
+// Driver makes a provider known to the program.
+type Driver struct {
+	Name string
+	// Settings declares what its provider block accepts.
+	Settings []SettingSchema
+	// Open does no engine I/O, so that commands start quickly.
+	Open func(Options) (Provider, error)
+	// Helper runs a hidden subcommand and returns its exit code. It may be nil.
+	Helper func(args []string) int
+	// Support notes, by the name in the language, each setting or block that the provider
+	// refuses or limits. All else is supported.
+	Support map[string]Support
+}
+
+// Support is how far a provider honours one setting.
+type Support struct {
+	Refused bool
+	Note    string
+}

@@ -1,0 +1,37 @@
+package providers
+
+import "strconv"
+
+// Unlimited is how the absence of a limit is spelled.
+const Unlimited = "unlimited"
+
+// FormatCPU spells millicores as a number of CPUs.
+func FormatCPU(milli int64) string {
+	if milli == 0 {
+		return Unlimited
+	}
+	return strconv.FormatFloat(float64(milli)/1000, 'f', -1, 64)
+}
+
+// FormatMemory spells a limit exactly, in the largest binary unit that divides it.
+func FormatMemory(bytes int64) string {
+	if bytes == 0 {
+		return Unlimited
+	}
+	unit := "B"
+	for _, larger := range []string{"KiB", "MiB", "GiB", "TiB"} {
+		if bytes%1024 != 0 {
+			break
+		}
+		bytes, unit = bytes/1024, larger
+	}
+	return strconv.FormatInt(bytes, 10) + unit
+}
+
+// FormatPids spells a limit on processes.
+func FormatPids(pids int64) string {
+	if pids == 0 {
+		return Unlimited
+	}
+	return strconv.FormatInt(pids, 10)
+}
