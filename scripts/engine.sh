@@ -1,0 +1,248 @@
+#!/usr/bin/env bash
+# Private Docker engines for tests, benchmarks and the demo. Each has its own
+# network namespace, socket, data, containerd, cgroup parent and engine id, so
+# it leaves the host's engine, network and firewall alone, and has no way out.
+#
+#   engine.sh run [--bare] VERSION COMMAND...   start, run COMMAND, always stop
+#   engine.sh start [--bare] VERSION            start, and print the engine's DIR
+#   engine.sh exec DIR COMMAND...               run COMMAND in its namespace, with DOCKER_HOST set
+#   engine.sh restart DIR [SIGNAL]              end dockerd (TERM unless given) and start it again
+#   engine.sh stop DIR                          remove the engine and all that it holds
+#
+# VERSION is 20.10 or 26.1. An engine holds the images of images.sh and has a
+# registry on loopback; a --bare one has only busybox and redis, and starts faster.
+set -euo pipefail
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+SELF=$REPO/scripts/engine.sh
+REGISTRY=127.0.0.1:5000
+REGISTRY_USER=tester
+REGISTRY_PASSWORD=not-a-secret
+
+# select_engine DIR sets the variables that the functions below work on. The
+# folder's name is also that of the network namespace and the cgroup parent.
+select_engine() {
+	dir=$(realpath -m "$1")
+	name=${dir##*/}
+	[[ $name == sandform-engine-* && -f $dir/version ]] || die "$1 is not the folder of a private engine"
+	version=$(<"$dir/version")
+}
+
+client() { "$DOCKER_CLI" --config "$dir/client" --host "unix://$dir/docker.sock" "$@"; }
+answers() { timeout 10 "$DOCKER_CLI" --config "$dir/client" --host "unix://$dir/docker.sock" version &>/dev/null; }
+
+# daemon LABEL COMMAND...: starts COMMAND detached, in the engine's namespace.
+daemon() {
+	local label=$1 programs=$DOCKER_20/usr/sbin:$DOCKER_20/usr/bin
+	shift
+	[[ $version == 20.10 ]] || programs=$DOCKER_26/usr/sbin:$DOCKER_26/usr/bin:$programs
+	env -i -C / "PATH=$dir/bin:$programs:/usr/sbin:/usr/bin:/sbin:/bin" "HOME=$dir" \
+		setsid nsenter "--net=/run/netns/$name" "$@" </dev/null &>>"$dir/$label.log" &
+	echo $! >"$dir/$label.pid"
+}
+
+# ended LABEL: the command line tells our daemon from a zombie or a reused pid.
+ended() {
+	[[ -f $dir/$1.pid ]] || return 0
+	! grep -qsF "$dir/" "/proc/$(<"$dir/$1.pid")/cmdline"
+}
+
+# end_daemon LABEL SIGNAL
+end_daemon() {
+	local signal
+	for signal in "$2" KILL; do
+		if ended "$1"; then break; fi
+		kill "-$signal" "$(<"$dir/$1.pid")" 2>/dev/null || true
+		wait_until 30 ended "$1" || true
+	done
+}
+
+# await LABEL COMMAND...: waits until COMMAND shows that the daemon is up.
+await() {
+	wait_until 180 up_or_dead "$@" || true
+	"${@:2}" && return
+	tail -n 20 "$dir/$1.log" >&2
+	die "$1 did not start"
+}
+
+up_or_dead() { "${@:2}" || [[ ! -d /proc/$(<"$dir/$1.pid") ]]; }
+
+start_containerd() {
+	cat >"$dir/containerd.toml" <<-TOML
+		version = 2
+		root = "$dir/containerd"
+		state = "$dir/containerd-state"
+		disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]
+		[grpc]
+		address = "$dir/containerd.sock"
+	TOML
+	daemon containerd containerd --config "$dir/containerd.toml"
+	await containerd test -S "$dir/containerd.sock"
+}
+
+start_dockerd() {
+	# 20.10 derives its id from a key, which engines would otherwise share.
+	if [[ $version == 20.10 ]]; then
+		echo "{\"deprecated-key-path\": \"$dir/key.json\"}"
+	else
+		echo '{}'
+	fi >"$dir/daemon.json"
+	rm -f "$dir/dockerd.lock"
+	# The relative cgroup parent keeps containers inside the caller's own limits.
+	daemon dockerd dockerd --config-file "$dir/daemon.json" --host "unix://$dir/docker.sock" \
+		--group "$(stat -c %g "$dir")" --data-root "$dir/data" --exec-root "$dir/exec" --pidfile "$dir/dockerd.lock" \
+		--containerd "$dir/containerd.sock" --containerd-namespace "$name" \
+		--exec-opt native.cgroupdriver=cgroupfs --cgroup-parent "$name"
+	await dockerd answers
+}
+
+start_registry() {
+	perl -e 'print "$ARGV[0]:", crypt($ARGV[1], q($2a$04$) . "." x 22), "\n"' \
+		"$REGISTRY_USER" "$REGISTRY_PASSWORD" >"$dir/htpasswd"
+	cat >"$dir/registry.yml" <<-YAML
+		version: 0.1
+		http:
+		  addr: $REGISTRY
+		auth:
+		  htpasswd: {realm: sandform-test, path: $dir/htpasswd}
+		storage:
+		  delete: {enabled: true}
+		  filesystem: {rootdirectory: $dir/registry}
+	YAML
+	daemon registry "$CACHE/registry/usr/bin/docker-registry" serve "$dir/registry.yml"
+	await registry grep -qs "listening on" "$dir/registry.log"
+}
+
+# boot KIND ARCHIVE...: the part of a start that needs root.
+boot() {
+	local kind=$1 archive
+	shift
+	ip netns add "$name" || cannot_run "network namespaces can't be made"
+	ip -n "$name" link set lo up
+	mkdir "$dir/bin"
+	ln -s "$DOCKER_20/usr/bin/tini-static" "$dir/bin/docker-init"
+	start_containerd
+	start_dockerd
+	[[ $kind == bare ]] || start_registry
+	for archive; do client load --quiet --input "$archive" >/dev/null; done
+}
+
+# start [--bare] VERSION: on return the engine is selected, and stops at exit.
+start() {
+	local kind=full images=(busybox redis) archives=() image
+	if [[ ${1-} == --bare ]]; then kind=bare && shift; fi
+	[[ $(uname -s) == Linux ]] || cannot_run "a private engine needs Linux"
+	install_docker "${1-}"
+	if [[ $kind == full ]]; then
+		images+=(dind)
+		deb_unpack registry bookworm docker-registry
+	fi
+	for image in "${images[@]}"; do archives+=("$("$REPO/scripts/images.sh" "$image")"); done
+
+	# Not $TMPDIR: socket paths must be short, and /tmp may be held in memory.
+	dir=$(mktemp -d /var/tmp/sandform-engine-XXXXXX)
+	chmod 755 "$dir"
+	echo "$1" >"$dir/version"
+	# An engine started from inside another one is stopped with it.
+	[[ -z ${SANDFORM_TEST_ENGINE_DIR-} ]] || echo "$dir" >>"$SANDFORM_TEST_ENGINE_DIR/children"
+	select_engine "$dir"
+	trap 'trap "" INT TERM HUP; stop' EXIT
+	trap 'exit 130' INT TERM HUP
+	as_root "start a throwaway Docker $version in $dir" "$SELF" _boot "$dir" "$kind" "${archives[@]}"
+}
+
+stop() { as_root "remove the throwaway engine in $dir" setsid --wait "$SELF" _remove "$dir"; }
+
+# kill_shims ends what a crashed engine leaves: each shim, and its container.
+kill_shims() {
+	local pid
+	for pid in $(ip netns pids "$name" 2>/dev/null); do
+		case $(readlink "/proc/$pid/exe") in
+		"$DOCKER_20"/* | "$DOCKER_26"/*)
+			pkill -KILL --parent "$pid" || true
+			kill -KILL "$pid" 2>/dev/null || true
+			;;
+		esac
+	done
+}
+
+remove_cgroups() {
+	local parent status=0
+	while read -r parent; do
+		find "$parent" -name cgroup.procs -exec cat {} + | xargs -r kill -KILL 2>/dev/null || true
+		find "$parent" -depth -type d -delete 2>/dev/null || status=1
+	done < <(find /sys/fs/cgroup -type d -name "$name" -prune 2>/dev/null)
+	return $status
+}
+
+# remove: the part of a stop that needs root. Any step may find its work done.
+remove() {
+	local child label
+	if [[ -f $dir/children ]]; then
+		while read -r child; do
+			[[ ! -d $child ]] || "$SELF" _remove "$child" || true
+		done <"$dir/children"
+	fi
+	if ! ended dockerd; then
+		client ps --all --quiet 2>/dev/null |
+			xargs -r timeout 120 "$DOCKER_CLI" --host "unix://$dir/docker.sock" rm --force &>/dev/null || true
+	fi
+	for label in dockerd containerd registry; do end_daemon "$label" TERM; done
+	kill_shims
+	wait_until 30 remove_cgroups || say "cgroups named $name could not be removed"
+	awk -v d="$dir/" 'index($2, d) == 1 { print $2 }' /proc/mounts | sort -r | xargs -r -n1 umount --lazy
+	[[ ! -e /run/netns/$name ]] || ip netns delete "$name"
+	rm -rf --one-file-system "$dir"
+}
+
+# enter COMMAND...: replaces this process with COMMAND, run as the calling user.
+enter() {
+	local settings=(
+		"DOCKER_HOST=unix://$dir/docker.sock" "PATH=${DOCKER_CLI%/*}:$PATH"
+		"SANDFORM_TEST_DOCKER=$version" "SANDFORM_TEST_ENGINE_DIR=$dir"
+	)
+	if [[ -f $dir/registry.pid ]]; then
+		settings+=("SANDFORM_TEST_REGISTRY=$REGISTRY" "SANDFORM_TEST_REGISTRY_USER=$REGISTRY_USER"
+			"SANDFORM_TEST_REGISTRY_PASSWORD=$REGISTRY_PASSWORD")
+	fi
+	unset DOCKER_CONTEXT DOCKER_TLS_VERIFY DOCKER_CERT_PATH DOCKER_API_VERSION SANDFORM_TEST_REGISTRY
+	if ((EUID == 0)); then exec nsenter "--net=/run/netns/$name" env "${settings[@]}" "$@"; fi
+	exec sudo --preserve-env nsenter "--net=/run/netns/$name" \
+		setpriv --reuid "$EUID" --regid "$(id -g)" --init-groups env "HOME=$HOME" "${settings[@]}" "$@"
+}
+
+# run COMMAND...: a foreground child would hold our traps back until it ends.
+run() {
+	enter "$@" <&0 &
+	local child=$!
+	trap 'kill "$child" 2>/dev/null; exit 130' INT TERM HUP
+	wait "$child"
+}
+
+usage() {
+	sed -n '2,/^set /s/^# \?//p' "$SELF" >&2
+	exit 2
+}
+
+(($# >= 2)) || usage
+case $1 in
+start)
+	start "${@:2}"
+	trap - EXIT
+	echo "$dir"
+	;;
+run)
+	if [[ $2 == --bare ]]; then options=2; else options=1; fi
+	(($# > options + 1)) || usage
+	start "${@:2:options}"
+	run "${@:options+2}"
+	;;
+exec) select_engine "$2"; enter "${@:3}" ;;
+restart) select_engine "$2"; as_root "restart the engine in $dir" "$SELF" _restart "$dir" "${3:-TERM}" ;;
+stop) select_engine "$2"; stop ;;
+_boot) select_engine "$2"; boot "${@:3}" ;;
+_restart) select_engine "$2"; end_daemon dockerd "$3"; start_dockerd ;;
+_remove) select_engine "$2"; remove ;;
+*) usage ;;
+esac
