@@ -1,0 +1,162 @@
+package buildcontext
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+type checkout struct {
+	t *testing.T
+	providers.Build
+}
+
+func newCheckout(t *testing.T) *checkout {
+	root := filepath.Join(t.TempDir(), "context")
+	c := &checkout{t: t, Build: providers.Build{Context: root, Dockerfile: filepath.Join(root, "Dockerfile")}}
+	c.write("Dockerfile", "FROM scratch\n")
+	c.write(".dockerignore", "Dockerfile\n**/*.log\ncache\n!cache/*.keep\n")
+	c.write("src/main.c", "int main;")
+	c.write("cache/a.keep", "kept")
+	c.write("cache/b", "dropped")
+	c.write(".git/HEAD", "one")
+	c.must(os.Symlink("src/main.c", c.path("link")))
+	return c
+}
+
+func (c *checkout) must(err error) {
+	c.t.Helper()
+	if err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+func (c *checkout) path(name string) string { return filepath.Join(c.Context, name) }
+
+func (c *checkout) write(name, content string) {
+	c.must(os.MkdirAll(filepath.Dir(c.path(name)), 0o755))
+	c.must(os.WriteFile(c.path(name), []byte(content), 0o644))
+}
+
+func (c *checkout) chmod(name string, mode fs.FileMode) { c.must(os.Chmod(c.path(name), mode)) }
+
+func (c *checkout) digest() string {
+	digest, err := Digest(c.Build)
+	c.must(err)
+	return digest
+}
+
+func (c *checkout) archived() string {
+	source, err := Open(c.Build)
+	c.must(err)
+	var stream bytes.Buffer
+	c.must(source.WriteTar(&stream))
+	var names []string
+	for archive := tar.NewReader(&stream); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return strings.Join(names, " ")
+		}
+		c.must(err)
+		names = append(names, header.Name)
+	}
+}
+
+func TestDigestIgnoresNoise(t *testing.T) {
+	want := newCheckout(t).digest()
+	for name, change := range map[string]func(*checkout){
+		"another folder": func(*checkout) {},
+		"time":           func(c *checkout) { c.must(os.Chtimes(c.path("src/main.c"), time.Time{}, time.Unix(5, 0))) },
+		"umask":          func(c *checkout) { c.chmod("src/main.c", 0o600); c.chmod("src", 0o775) },
+		"ignored file":   func(c *checkout) { c.write("src/build.log", "x"); c.write("cache/deep/c.keep", "x") },
+		"state":          func(c *checkout) { c.write("src/.sandform/d/state.json", "{}") },
+		"lock file":      func(c *checkout) { c.write("sandform.lock.json", "{}") },
+		"saved plan":     func(c *checkout) { c.write("any.name", "{\n  \"sandform_plan\": 1}") },
+		"git's index":    func(c *checkout) { c.write(".git/index", "x") },
+		"pipe":           func(c *checkout) { c.must(syscall.Mkfifo(c.path("pipe"), 0o600)) },
+	} {
+		c := newCheckout(t)
+		if change(c); c.digest() != want {
+			t.Errorf("%s changed the digest", name)
+		}
+	}
+}
+
+func TestDigestSeesChanges(t *testing.T) {
+	seen := map[string]string{newCheckout(t).digest(): "no change"}
+	for name, change := range map[string]func(*checkout){
+		"content":            func(c *checkout) { c.write("src/main.c", "int nain;") },
+		"name":               func(c *checkout) { c.must(os.Rename(c.path("src/main.c"), c.path("src/b.c"))) },
+		"executable":         func(c *checkout) { c.chmod("src/main.c", 0o755) },
+		"link":               func(c *checkout) { c.must(os.Remove(c.path("link"))); c.must(os.Symlink("src", c.path("link"))) },
+		"empty folder":       func(c *checkout) { c.must(os.Mkdir(c.path("empty"), 0o755)) },
+		"excepted file":      func(c *checkout) { c.write("cache/a.keep", "other") },
+		"ignored Dockerfile": func(c *checkout) { c.write("Dockerfile", "FROM other\n") },
+		"own ignore file":    func(c *checkout) { c.write("Dockerfile.dockerignore", "src\n") },
+		"commit":             func(c *checkout) { c.write(".git/HEAD", "two") },
+		"argument":           func(c *checkout) { c.Args = map[string]string{"a": "b=c"} },
+		"argument's name":    func(c *checkout) { c.Args = map[string]string{"a=b": "c"} },
+		"target":             func(c *checkout) { c.Target = "x" },
+		"platform":           func(c *checkout) { c.Platform = "x" },
+	} {
+		c := newCheckout(t)
+		change(c)
+		if other, same := seen[c.digest()]; same {
+			t.Errorf("%s gives the same digest as %s", name, other)
+		}
+		seen[c.digest()] = name
+	}
+}
+
+func TestTarHoldsTheKeptFiles(t *testing.T) {
+	c := newCheckout(t)
+	c.write(".sandform/d/private/secrets", "x")
+	c.write(".git/index", "x")
+	c.Digest = c.digest()
+	const kept = ".git/ .git/HEAD .git/index cache/a.keep link src/ src/main.c "
+	if got := c.archived(); got != kept+"Dockerfile .dockerignore" {
+		t.Errorf("got %s", got)
+	}
+	c.write("../outside", "FROM scratch\n")
+	c.Dockerfile, c.Digest = c.path("../outside"), ""
+	if got := c.archived(); got != kept+".sandform.Dockerfile .dockerignore" {
+		t.Errorf("with a Dockerfile outside, got %s", got)
+	}
+}
+
+func TestTarRefusesAChangedContext(t *testing.T) {
+	c := newCheckout(t)
+	c.Digest = c.digest()
+	c.write("src/main.c", "later")
+	source, err := Open(c.Build)
+	c.must(err)
+	if err := source.WriteTar(io.Discard); !errors.Is(err, ErrChanged) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestBadInputIsNamed(t *testing.T) {
+	for want, spoil := range map[string]func(*checkout){
+		"reading the build context": func(c *checkout) { c.Context = c.path("absent") },
+		"is not a folder":           func(c *checkout) { c.Context = c.path("link") },
+		"reading the Dockerfile":    func(c *checkout) { c.Dockerfile = c.path("absent") },
+		"is not a file":             func(c *checkout) { c.Dockerfile = c.path("src") },
+		".dockerignore":             func(c *checkout) { c.write(".dockerignore", "[\n") },
+	} {
+		c := newCheckout(t)
+		spoil(c)
+		if _, err := Digest(c.Build); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

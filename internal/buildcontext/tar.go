@@ -1,0 +1,34 @@
+package buildcontext
+
+import (
+	"archive/tar"
+	"io"
+	"time"
+)
+
+// epoch is the time of every entry. It is late enough for tools that put files into a zip.
+var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// WriteTar streams the context. If the build has a digest and the files no longer match it, the
+// archive is left unfinished and the error is ErrChanged, so that a tag never names other content.
+func (c *Context) WriteTar(out io.Writer) error {
+	archive := tar.NewWriter(out)
+	digest, err := c.digest(func(e entry) (io.Writer, error) {
+		return archive, archive.WriteHeader(e.header())
+	})
+	if err != nil {
+		return err
+	}
+	if c.build.Digest != "" && c.build.Digest != digest {
+		return ErrChanged
+	}
+	return archive.Close()
+}
+
+func (e entry) header() *tar.Header {
+	header := &tar.Header{Typeflag: e.kind, Name: e.name, Linkname: e.link, Mode: e.mode, Size: e.size, ModTime: epoch}
+	if e.kind == tar.TypeDir {
+		header.Name += "/"
+	}
+	return header
+}
