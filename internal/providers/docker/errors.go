@@ -1,0 +1,108 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/containerd/errdefs"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// failed words and classifies an error of the Docker client; nil stays nil. The action completes
+// "can't ...". A 404 is ErrNotFound, a 400, 401 or 403 is ErrRefused, and a request that was never
+// sent is ErrUnreachable. What a 409 means depends on the call, so callers look for it first.
+func (p *Provider) failed(action string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if marked, ok := errors.AsType[*unsentError](err); ok {
+		return providers.Classify(providers.ErrUnreachable, p.endpoint.unreachable(marked.cause))
+	}
+	worded := describe(action, err)
+	switch {
+	case errdefs.IsNotFound(err):
+		return providers.Classify(providers.ErrNotFound, worded)
+	case errdefs.IsInvalidArgument(err), errdefs.IsPermissionDenied(err), errdefs.IsUnauthorized(err):
+		return providers.Classify(providers.ErrRefused, worded)
+	default:
+		return worded
+	}
+}
+
+// createFailed is failed for a create, where a 409 is about the name and a 404 about something that
+// the object needs.
+func (p *Provider) createFailed(action string, err error) error {
+	switch {
+	case errdefs.IsConflict(err):
+		return providers.Classify(providers.ErrNameTaken, describe(action, err))
+	case errdefs.IsNotFound(err):
+		return providers.Classify(providers.ErrRefused, describe(action, err))
+	default:
+		return p.failed(action, err)
+	}
+}
+
+// refused makes an ErrRefused.
+func refused(format string, args ...any) error {
+	return providers.Classify(providers.ErrRefused, fmt.Errorf(format, args...))
+}
+
+// notSent classifies the failure of a step that comes before a create, which thus had no effect.
+func notSent(err error) error {
+	switch {
+	case errors.Is(err, providers.ErrRefused), errors.Is(err, providers.ErrUnreachable):
+		return err
+	case errors.Is(err, providers.ErrNotFound):
+		return refused("%s", err.Error())
+	default:
+		return providers.Classify(providers.ErrUnreachable, err)
+	}
+}
+
+// ignoreNotFound suits a removal, for which an absent object is the goal.
+func ignoreNotFound(err error) error {
+	if errors.Is(err, providers.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func describe(action string, err error) error {
+	return fmt.Errorf("can't %s: %w", action, engineError{err})
+}
+
+// engineError drops the Docker client's preamble from the engine's words.
+type engineError struct{ error }
+
+func (e engineError) Error() string {
+	return strings.TrimPrefix(e.error.Error(), "Error response from daemon: ")
+}
+
+func (e engineError) Unwrap() error { return e.error }
+
+// unreachable says in one line where we looked and what to try.
+func (e endpoint) unreachable(cause error) error {
+	advice := "start Docker, or name another engine with DOCKER_HOST or `docker context use`"
+	switch {
+	case errors.Is(cause, fs.ErrPermission):
+		advice = "join the group that owns the socket, or use a rootless engine"
+	case e.isSSH():
+		advice = "check that ssh logs in there without a prompt, and that `docker version` works there"
+	case e.tls != nil:
+		advice = "check that the engine is up, and that the TLS certificates are the ones for it"
+	case !e.isSocket():
+		advice = "check that the engine is up, and set DOCKER_TLS_VERIFY=1 if it uses TLS"
+	}
+	reason := cause.Error()
+	if call, ok := errors.AsType[*os.SyscallError](cause); ok {
+		reason = call.Err.Error()
+	} else if errors.Is(cause, context.DeadlineExceeded) {
+		reason = "it did not answer in time"
+	}
+	return fmt.Errorf("can't reach Docker at %s: %s; %s", e, strings.Join(strings.Fields(reason), " "), advice)
+}
