@@ -1,0 +1,133 @@
+package providertest
+
+import (
+	"context"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+type outcome struct {
+	providers.ExecResult
+	stdout, stderr string
+}
+
+func (w *world) exec(id string, request providers.ExecRequest) outcome {
+	w.Helper()
+	var stdout, stderr capture
+	request.Stdout, request.Stderr = &stdout, &stderr
+	result, err := w.provider.Exec(w.ctx, id, request)
+	w.must("Exec of "+strings.Join(request.Command, " "), err)
+	return outcome{result, stdout.String(), stderr.String()}
+}
+
+// sh runs a script that must succeed, and returns its output.
+func (w *world) sh(id, script string) string {
+	w.Helper()
+	got := w.exec(id, providers.ExecRequest{Command: shell(script)})
+	if got.ExitCode != 0 {
+		w.Fatalf("%s gave %+v", script, got)
+	}
+	return got.stdout
+}
+
+// allBytes holds every byte value, and is larger than a pipe's buffer.
+func allBytes() string {
+	data := make([]byte, 300_000)
+	for i := range data {
+		data[i] = byte(i + i/256)
+	}
+	return string(data)
+}
+
+func checkExec(w *world) {
+	own := w.container(box, "")
+	own.Container.Env, own.Container.Workdir = map[string]string{"KEPT": "kept", "TEXT": "old"}, "/etc"
+	id := w.up(own)
+	expect := func(what string, request providers.ExecRequest, want outcome) {
+		w.Helper()
+		same(w, what, w.exec(id, request), want)
+	}
+	expect("a failure", providers.ExecRequest{Command: shell(`echo "$PWD"; printf err >&2; exit 3`)},
+		outcome{providers.ExecResult{ExitCode: 3}, "/etc\n", "err"})
+	expect("a command with settings", providers.ExecRequest{
+		Command: append(shell(`printf %s "$KEPT|$TEXT|$PWD|$0"`), oddText), Env: map[string]string{"TEXT": oddText}, Workdir: "/tmp",
+	}, outcome{stdout: "kept|" + oddText + "|/tmp|" + oddText})
+	expect("a copy of the input", providers.ExecRequest{Command: []string{"cat"}, Stdin: strings.NewReader(allBytes())}, outcome{stdout: allBytes()})
+	expect("a read without input", providers.ExecRequest{Command: []string{"cat"}}, outcome{})
+	endless, feeder := io.Pipe()
+	defer feeder.CloseWithError(io.EOF)
+	expect("a command that leaves its input open", providers.ExecRequest{Command: []string{"true"}, Stdin: endless}, outcome{})
+	expect("a command that is killed, but not for memory", providers.ExecRequest{Command: shell("kill -9 $$")},
+		outcome{ExecResult: providers.ExecResult{ExitCode: 137}})
+	same(w, "the exit code of a missing program", w.exec(id, providers.ExecRequest{Command: []string{"no-such-program"}}).ExitCode, 127)
+	same(w, "the exit code of a plain file", w.exec(id, providers.ExecRequest{Command: []string{"/etc/passwd"}}).ExitCode, 126)
+	if w.harness.has(ExecUsers) {
+		expect("another user", providers.ExecRequest{Command: []string{"id", "-un"}, User: "nobody"}, outcome{stdout: "nobody\n"})
+	}
+	if w.harness.has(Terminals) {
+		w.checkTerminal(id)
+	}
+}
+
+func (w *world) checkTerminal(id string) {
+	sizes := make(chan providers.TerminalSize, 1)
+	sizes <- providers.TerminalSize{Width: 91, Height: 17}
+	got := w.exec(id, providers.ExecRequest{
+		Command: shell(`until [ "$(stty size 2>&1)" = "17 91" ]; do sleep 0.1; done; echo sized`),
+		TTY:     true, Resize: sizes, Stdin: silence{w.ctx}, Timeout: patience,
+	})
+	same(w, "a command in a terminal", got, outcome{stdout: "sized\r\n"})
+}
+
+// silence is a keyboard on which nobody types.
+type silence struct{ ctx context.Context }
+
+func (s silence) Read([]byte) (int, error) {
+	<-s.ctx.Done()
+	return 0, io.EOF
+}
+
+// checkExecEnds ends a command that has children, by its timeout and by its context.
+func checkExecEnds(w *world) {
+	const family = "sleep 7771 & echo started; while :; do sleep 7772; done"
+	id := w.up(w.container(box, ""))
+	expectAllDead := func(after string) {
+		w.Helper()
+		same(w, "what still runs after "+after, w.sh(id, `ps -o args | grep 'sleep 777[12]' || true`), "")
+	}
+	// A busy machine may need longer than the timeout to get the command going.
+	var got outcome
+	for timeout := time.Second; got.stdout == "" && timeout < time.Minute; timeout *= 2 {
+		got = w.exec(id, providers.ExecRequest{Command: shell(family), Timeout: timeout})
+	}
+	if !got.TimedOut || got.OOMKilled || got.stdout != "started\n" {
+		w.Errorf("a command that timed out gave %+v", got)
+	}
+	expectAllDead("a timeout")
+
+	ctx, cancel := context.WithCancel(w.ctx)
+	defer cancel()
+	output, ended := &capture{}, make(chan struct{})
+	go func() {
+		defer close(ended)
+		_, _ = w.provider.Exec(ctx, id, providers.ExecRequest{Command: shell(family), Stdout: output, Stderr: output})
+	}()
+	w.awaitOutput(output, "started\n")
+	cancel()
+	<-ended
+	expectAllDead("a cancellation")
+	same(w, "the containers of the deployment", len(w.list(providers.Query{Class: providers.ClassContainer})), 1)
+}
+
+func checkExecOOM(w *world) {
+	id := w.up(w.container(box, ""))
+	same(w, "a command that outgrows the limit", w.exec(id, providers.ExecRequest{Command: shell(hog)}).ExecResult,
+		providers.ExecResult{ExitCode: 137, OOMKilled: true})
+	same(w, "a later failure", w.exec(id, providers.ExecRequest{Command: []string{"false"}}).ExecResult, providers.ExecResult{ExitCode: 1})
+	if object := w.inspect(w.made[box].Ref); object.State != providers.StateRunning || object.OOMKilled {
+		w.Errorf("the container, which survived, is shown as %+v", object)
+	}
+}

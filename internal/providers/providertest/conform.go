@@ -1,0 +1,105 @@
+// Package providertest holds the conformance suite that every provider passes,
+// and a fake engine for the faults and the scale that a real one can't stage.
+package providertest
+
+import (
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Capability is a part of the contract that a provider may refuse or an engine may lack.
+type Capability string
+
+// The capabilities that a Harness can rule out.
+const (
+	Processes Capability = "processes" // containers run real programs
+	Networks  Capability = "networks"  // network objects, and peers that are found by name
+	Volumes   Capability = "volumes"
+	Budgets   Capability = "budgets"
+	Links     Capability = "links"
+	Ports     Capability = "ports"
+	Updates   Capability = "updates"   // limits change in place
+	Users     Capability = "users"     // a container runs as another user, and files have owners
+	ExecUsers Capability = "exec-user" // a command runs as another user than its container
+	Terminals Capability = "terminals"
+	Metering  Capability = "metering"   // Usage has figures
+	ExecOOM   Capability = "exec-oom"   // a command's death for memory is seen, and spares its container
+	SplitLogs Capability = "split-logs" // logs keep standard error apart
+)
+
+// Harness describes the provider under test.
+type Harness struct {
+	Driver   providers.Driver
+	Settings providers.Settings
+	// Image names a busybox image with a user "nobody", as a configuration would.
+	Image string
+	// Lacks skips the checks that need these capabilities.
+	Lacks []Capability
+}
+
+func (h *Harness) has(capability Capability) bool { return !slices.Contains(h.Lacks, capability) }
+
+// ServeHelper lets a test binary act as the driver's helper. Call it first in TestMain:
+// if the binary was started as a helper, it does not return.
+func ServeHelper(driver providers.Driver) {
+	if len(os.Args) >= 3 && os.Args[1] == providers.HelperCommand && os.Args[2] == driver.Name {
+		os.Exit(driver.Helper(os.Args[3:]))
+	}
+}
+
+type check struct {
+	name  string
+	run   func(*world)
+	needs []Capability
+}
+
+func needs(capabilities ...Capability) []Capability { return capabilities }
+
+var checks = []check{
+	{"Engine", checkEngine, nil},
+	{"Adapt", checkAdapt, nil},
+	{"Container", checkLife(providers.ClassContainer), nil},
+	{"Network", checkLife(providers.ClassNetwork), needs(Networks)},
+	{"Volume", checkLife(providers.ClassVolume), needs(Volumes)},
+	{"Budget", checkLife(providers.ClassBudget), needs(Budgets)},
+	{"Link", checkLife(providers.ClassLink), needs(Links)},
+	{"Note", checkLife(providers.ClassNote), nil},
+	{"RacingCreates", checkRacingCreates, nil},
+	{"Limits", checkLimits, nil},
+	{"BudgetLimits", checkBudgetLimits, needs(Budgets)},
+	{"Job", checkJob, needs(Processes)},
+	{"JobOOM", checkJobOOM, needs(Processes)},
+	{"BadCommand", checkBadCommand, needs(Processes)},
+	{"Service", checkService, needs(Processes)},
+	{"GracefulStop", checkGracefulStop, needs(Processes)},
+	{"Exec", checkExec, needs(Processes)},
+	{"ExecEnds", checkExecEnds, needs(Processes)},
+	{"ExecOOM", checkExecOOM, needs(Processes, ExecOOM)},
+	{"Copy", checkCopy, needs(Processes)},
+	{"Files", checkFiles, needs(Processes)},
+	{"Owners", checkOwners, needs(Processes, Users)},
+	{"VolumeData", checkVolumeData, needs(Processes, Volumes)},
+	{"Peers", checkPeers, needs(Processes, Networks)},
+	{"LinkedPeers", checkLinkedPeers, needs(Processes, Links)},
+	{"Ports", checkPorts, needs(Processes, Ports)},
+}
+
+// Conform checks a provider against the contract. The checks are parallel subtests. Each has
+// a deployment of its own and removes what it made, so the engine may be shared.
+func Conform(t *testing.T, harness Harness) {
+	runtimeDir := t.TempDir()
+	for _, check := range checks {
+		t.Run(check.name, func(t *testing.T) {
+			for _, capability := range check.needs {
+				if !harness.has(capability) {
+					t.Skipf("the provider lacks %s", capability)
+				}
+			}
+			t.Parallel()
+			check.run(newWorld(t, &harness, runtimeDir))
+		})
+	}
+}
