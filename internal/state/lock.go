@@ -1,0 +1,174 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+const lockPoll = 20 * time.Millisecond
+
+// Locks is the folder of lock files that all sandform processes on a host share, whoever runs
+// them and from wherever. A lock is an flock, so it dies with its process.
+type Locks string
+
+// HostLocks ignores TMPDIR, which CI systems set anew for each job.
+func HostLocks() Locks {
+	if folder := os.Getenv("SANDFORM_RUNTIME_DIR"); folder != "" {
+		return Locks(folder)
+	}
+	return "/tmp/sandform-locks"
+}
+
+// Ensure makes the folder, open to all users as /tmp is.
+func (l Locks) Ensure() error {
+	if _, err := os.Stat(string(l)); err == nil {
+		return nil
+	}
+	if err := os.MkdirAll(string(l), 0o777); err != nil {
+		return fmt.Errorf("making the folder for locks (SANDFORM_RUNTIME_DIR moves it): %w", err)
+	}
+	_ = os.Chmod(string(l), 0o777|fs.ModeSticky) // fails if another user made it first
+	return nil
+}
+
+// LockRequest asks for one lock.
+type LockRequest struct {
+	Key    []string
+	Shared bool
+	// Holder describes this process to those that wait for it.
+	Holder  string
+	Timeout time.Duration
+	// OnWait is called once, if the lock is not free at first and there is time to wait.
+	OnWait func(holder string)
+}
+
+// LockedError says who holds a lock.
+type LockedError struct{ Holder string }
+
+func (e *LockedError) Error() string { return "it is locked by " + e.Holder }
+
+// Lock is a held lock.
+type Lock struct{ file *flock.Flock }
+
+// Acquire waits up to the request's timeout, and then returns a *LockedError.
+func (l Locks) Acquire(ctx context.Context, request LockRequest) (*Lock, error) {
+	if err := l.Ensure(); err != nil {
+		return nil, err
+	}
+	path := l.path(request.Key...)
+	deadline := time.Now().Add(request.Timeout)
+	for first := true; ; first = false {
+		lock, err := tryLock(path, request.Shared)
+		if err != nil {
+			return nil, err
+		}
+		if lock != nil {
+			writeHolder(path, request.Holder)
+			return lock, nil
+		}
+		if !time.Now().Before(deadline) {
+			return nil, &LockedError{Holder: readHolder(path)}
+		}
+		if first && request.OnWait != nil {
+			request.OnWait(readHolder(path))
+		}
+		if err := pause(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// AcquireSlot waits for one of count locks.
+func (l Locks) AcquireSlot(ctx context.Context, count int, key ...string) (*Lock, error) {
+	if err := l.Ensure(); err != nil {
+		return nil, err
+	}
+	for {
+		for slot := range count {
+			if lock, err := tryLock(l.path(append([]string{strconv.Itoa(slot)}, key...)...), false); lock != nil || err != nil {
+				return lock, err
+			}
+		}
+		if err := pause(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (l Locks) path(key ...string) string {
+	return filepath.Join(string(l), providers.Digest(key...)[:32]+".lock")
+}
+
+func pause(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(lockPoll):
+		return nil
+	}
+}
+
+// tryLock returns nil if the lock is held.
+func tryLock(path string, shared bool) (*Lock, error) {
+	for {
+		// O_CREAT on another user's file fails in a sticky folder, so creating is a step of its own.
+		if made, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644); err == nil {
+			_ = errors.Join(made.Chmod(0o644), made.Close())
+		} else if !errors.Is(err, fs.ErrExist) {
+			return nil, fmt.Errorf("locking: %w", err)
+		}
+		file := flock.New(path, flock.SetFlag(os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK))
+		try := file.TryLock
+		if shared {
+			try = file.TryRLock
+		}
+		locked, err := try()
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return nil, fmt.Errorf("locking: %w", err)
+		case !locked:
+			return nil, nil
+		case isAt(file.Stat, path):
+			return &Lock{file}, nil
+		default:
+			_ = file.Unlock() // its last holder deleted it, so it no longer excludes anyone
+		}
+	}
+}
+
+// Release frees the lock. An exclusive one takes its file along, so that files don't pile up.
+func (l *Lock) Release() {
+	if l.file.Locked() {
+		_ = os.Remove(l.file.Path())
+	}
+	_ = l.file.Unlock()
+}
+
+// writeHolder is a courtesy, and fails on a file that another user made.
+func writeHolder(path, holder string) {
+	if file, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0); err == nil {
+		_, _ = file.WriteString(holder)
+		_ = file.Close()
+	}
+}
+
+func readHolder(path string) string {
+	holder, _ := os.ReadFile(path)
+	if len(holder) == 0 {
+		return "another sandform process"
+	}
+	return strings.ToValidUTF8(string(holder[:min(len(holder), 300)]), "")
+}

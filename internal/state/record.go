@@ -1,0 +1,194 @@
+// Package state is the ledger of a deployment: records, the journal that makes them durable
+// before the engine is called, private files, and locks.
+package state
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Phase is how far a record's object is known to have come.
+type Phase string
+
+// Every phase but PhaseReady is tainted. So the taint is on disk before the risk is taken,
+// and no error handler has to run to put it there.
+const (
+	PhaseCreating Phase = "creating" // a create may have been sent; no id is known
+	PhaseCreated  Phase = "created"
+	PhaseReady    Phase = "ready"
+	PhaseRemoving Phase = "removing"
+)
+
+// Record is the ledger's entry for one object that exists or may exist.
+type Record struct {
+	// Key is unique in the ledger. An address may have several records while all but one await removal.
+	Key     string            `json:"key"`
+	Address providers.Address `json:"address"`
+	Class   providers.Class   `json:"class"`
+	Phase   Phase             `json:"phase"`
+	Attempt string            `json:"attempt"`
+	Name    string            `json:"name"`
+	ID      string            `json:"id,omitempty"`
+	ImageID string            `json:"image_id,omitempty"`
+	// Spec is what was declared, by field, with digests in place of sensitive values.
+	Spec   map[string]string `json:"spec,omitempty"`
+	Limits *providers.Limits `json:"limits,omitempty"`
+	// After lists what must outlive the object, so that a deleted block is still removed in order.
+	After []providers.Address `json:"after,omitempty"`
+	// Idle says that the container can be killed without a graceful stop.
+	Idle        bool          `json:"idle,omitempty"`
+	StopTimeout time.Duration `json:"stop_timeout_ns,omitempty"`
+	// Owner is the process that a throwaway container lives for.
+	Owner string `json:"owner,omitempty"`
+	// Cause is why the record was left tainted, if that could be written down.
+	Cause string `json:"cause,omitempty"`
+}
+
+// Tainted reports whether the object's fate is unconfirmed.
+func (r *Record) Tainted() bool { return r.Phase != PhaseReady }
+
+// Ref names the record's object.
+func (r *Record) Ref(deployment string) providers.Ref {
+	return providers.Ref{Class: r.Class, ID: r.ID, Deployment: deployment, Attempt: r.Attempt}
+}
+
+// RecordOf rebuilds a record from an object's labels. It is not ready until something vouches for it.
+func RecordOf(object *providers.Object) Record {
+	attempt := object.Labels[providers.LabelAttempt]
+	record := Record{
+		Key:     attempt + "/" + string(object.Class) + "/" + object.ID,
+		Address: object.Address(), Class: object.Class, Phase: PhaseCreated,
+		Attempt: attempt, Name: object.Name, ID: object.ID, ImageID: object.ImageID, Limits: object.Limits,
+		Idle:  object.Labels[providers.LabelIdle] != "",
+		Owner: object.Labels[providers.LabelOwner],
+	}
+	if json.Unmarshal([]byte(object.Labels[providers.LabelAfter]), &record.After) != nil {
+		record.After = nil // the order of removal is lost, and nothing else
+	}
+	return record
+}
+
+func (r *Record) validate() error {
+	switch {
+	case r.Key == "" || r.Address.IsZero() || r.Class == "":
+		return fmt.Errorf("record %q lacks its key, address or class", r.Key)
+	case !slices.Contains([]Phase{PhaseCreating, PhaseCreated, PhaseReady, PhaseRemoving}, r.Phase):
+		return fmt.Errorf("the record of %s has the unknown phase %q", r.Address, r.Phase)
+	case r.ID == "" && r.Phase != PhaseCreating:
+		return fmt.Errorf("the record of %s lacks its id", r.Address)
+	case r.Class == providers.ClassContainer && r.Phase == PhaseReady && r.Spec != nil && r.Limits == nil:
+		return fmt.Errorf("the record of %s lacks its limits", r.Address)
+	default:
+		return nil
+	}
+}
+
+// Meta says whose state this is.
+type Meta struct {
+	Deployment string `json:"deployment"`
+	Project    string `json:"project,omitempty"`
+	// Place identifies the machine and folder of a default deployment; Folder is for people.
+	Place    string             `json:"place,omitempty"`
+	Folder   string             `json:"folder,omitempty"`
+	Provider string             `json:"provider"`
+	Settings providers.Settings `json:"settings,omitempty"`
+	// Engine is the identity of the only engine whose word can drop a record.
+	Engine   string `json:"engine"`
+	Endpoint string `json:"endpoint,omitempty"`
+	Marker   Marker `json:"marker,omitzero"`
+}
+
+// Marker holds the facts that can change although labels can't, and that must hold when state
+// is lost. It is the text of a replaceable note in the engine.
+type Marker struct {
+	// Serial tells the current marker from one that awaits removal.
+	Serial  int                 `json:"serial,omitempty"`
+	Keep    []providers.Address `json:"keep,omitempty"`
+	TTL     time.Duration       `json:"ttl_ns,omitempty"`
+	Expires time.Time           `json:"expires,omitzero"`
+	// Owner is the `run` process that the deployment lives for.
+	Owner string `json:"owner,omitempty"`
+	// Place is where a default deployment lives, if its id doesn't say.
+	Place string `json:"place,omitempty"`
+}
+
+// Empty reports whether the marker has nothing to say, so that none need exist.
+func (m *Marker) Empty() bool { return m.SaysSame(&Marker{}) }
+
+// SaysSame compares all but the serial.
+func (m *Marker) SaysSame(o *Marker) bool {
+	return slices.Equal(m.Keep, o.Keep) && m.TTL == o.TTL && m.Expires.Equal(o.Expires) && m.Owner == o.Owner && m.Place == o.Place
+}
+
+// Failure remembers a container that failed and was removed, for `status`.
+type Failure struct {
+	Address   providers.Address `json:"address"`
+	Attempt   string            `json:"attempt"`
+	ID        string            `json:"id,omitempty"`
+	Cause     string            `json:"cause"`
+	ExitCode  *int              `json:"exit_code,omitempty"`
+	OOMKilled bool              `json:"oom_killed,omitempty"`
+}
+
+// Entry is one change to the ledger; one field is set. Replaying a whole journal over a
+// snapshot that already holds it changes nothing, which makes compaction safe to interrupt.
+type Entry struct {
+	Put           *Record  `json:"put,omitempty"`
+	Drop          string   `json:"drop,omitempty"`
+	Meta          *Meta    `json:"meta,omitempty"`
+	Failure       *Failure `json:"failure,omitempty"`
+	ClearFailures bool     `json:"clear_failures,omitempty"`
+}
+
+// Put is the entry that adds or replaces a record.
+func Put(record Record) Entry { return Entry{Put: &record} }
+
+// Drop is the entry that takes a record out of the ledger.
+func Drop(record Record) Entry { return Entry{Drop: record.Key} }
+
+// State is the ledger at one moment. The zero State is empty.
+type State struct {
+	Meta     Meta
+	records  map[string]Record
+	failures map[providers.Address]Failure
+}
+
+// Apply makes one change.
+func (s *State) Apply(entry Entry) {
+	if s.records == nil {
+		s.records, s.failures = map[string]Record{}, map[providers.Address]Failure{}
+	}
+	switch {
+	case entry.Put != nil:
+		s.records[entry.Put.Key] = *entry.Put
+		if entry.Put.Phase == PhaseReady {
+			delete(s.failures, entry.Put.Address)
+		}
+	case entry.Meta != nil:
+		s.Meta = *entry.Meta
+	case entry.Failure != nil:
+		s.failures[entry.Failure.Address] = *entry.Failure
+	case entry.ClearFailures:
+		clear(s.failures)
+	default:
+		delete(s.records, entry.Drop)
+	}
+}
+
+// Records returns the records in the order of their addresses.
+func (s *State) Records() []Record {
+	return slices.SortedFunc(maps.Values(s.records), func(a, b Record) int {
+		return cmp.Or(a.Address.Compare(b.Address), cmp.Compare(a.Key, b.Key))
+	})
+}
+
+// Failures returns the failures in the order of their addresses.
+func (s *State) Failures() []Failure {
+	return slices.SortedFunc(maps.Values(s.failures), func(a, b Failure) int { return a.Address.Compare(b.Address) })
+}
