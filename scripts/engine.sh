@@ -170,7 +170,7 @@ kill_shims() {
 remove_cgroups() {
 	local parent status=0
 	while read -r parent; do
-		find "$parent" -name cgroup.procs -exec cat {} + | xargs -r kill -KILL 2>/dev/null || true
+		find "$parent" -name cgroup.procs -exec xargs -r -a {} kill -KILL \; 2>/dev/null || true
 		find "$parent" -depth -type d -delete 2>/dev/null || status=1
 	done < <(find /sys/fs/cgroup -type d -name "$name" -prune 2>/dev/null)
 	return $status
@@ -212,11 +212,19 @@ enter() {
 		setpriv --reuid "$EUID" --regid "$(id -g)" --init-groups env "HOME=$HOME" "${settings[@]}" "$@"
 }
 
+# family PID: prints a process and all of its descendants.
+family() {
+	local child
+	echo "$1"
+	for child in $(pgrep --parent "$1"); do family "$child"; done
+}
+
 # run COMMAND...: a foreground child would hold our traps back until it ends.
+# One in the background would ignore Ctrl-C, and so would all that it starts.
 run() {
-	enter "$@" <&0 &
+	enter env --default-signal=INT,QUIT "$@" <&0 &
 	local child=$!
-	trap 'kill "$child" 2>/dev/null; exit 130' INT TERM HUP
+	trap 'family "$child" | xargs kill 2>/dev/null || true; exit 130' INT TERM HUP
 	wait "$child"
 }
 

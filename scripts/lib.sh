@@ -158,11 +158,13 @@ DOCKER_20=$CACHE/docker-20.10
 DOCKER_26=$CACHE/docker-26.1
 export DOCKER_CLI=$DOCKER_20/usr/bin/docker
 
+unpack_docker_20() { deb_unpack "${DOCKER_20##*/}" bookworm docker.io containerd runc tini; }
+
 # install_docker VERSION
 install_docker() {
 	[[ $1 == 20.10 || $1 == 26.1 ]] || die "unknown Docker version '$1': choose 20.10 or 26.1"
 	apt_install iproute2 iptables procps libseccomp2 libdevmapper1.02.1
-	deb_unpack "${DOCKER_20##*/}" bookworm docker.io containerd runc tini
+	unpack_docker_20
 	if [[ $1 == 26.1 ]]; then
 		deb_unpack "${DOCKER_26##*/}" trixie docker.io containerd
 	fi

@@ -1,0 +1,23 @@
+# See docs/testing.md. Each target installs what it needs.
+.PHONY: build unit test lint demo dist bench
+
+build: ## bin/sandform
+	go build -o bin/sandform .
+
+unit: ## the quick tests, which need no engine
+	go test ./...
+
+test: ## every tier, or those in TIERS, on private engines
+	@scripts/test.sh $(TIERS)
+
+lint: ## golangci-lint, go vet and shellcheck
+	@scripts/lint.sh
+
+demo: build ## plan, apply, exec and destroy examples/demo.hcl
+	@scripts/demo.sh bin/sandform
+
+dist: ## release archives, .deb packages and checksums in dist/
+	@scripts/dist.sh dist $(PLATFORMS)
+
+bench: ## sandform beside Docker Compose
+	@scripts/bench.sh

@@ -1,0 +1,73 @@
+#!/usr/bin/env bash
+# Usage: dist.sh DIR [OS/ARCH...]
+#
+# Builds a release in DIR: an archive with a static binary for each platform, a
+# .deb for each Linux one, and SHA256SUMS. It prints the version, which is
+# $VERSION if that is set, and otherwise comes from git.
+set -euo pipefail
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+(($# > 0)) || die "usage: dist.sh DIR [OS/ARCH...]"
+mkdir -p "$1"
+out=$(cd "$1" && pwd)
+platforms=("${@:2}")
+((${#platforms[@]} > 0)) || platforms=(linux/amd64 linux/arm64 darwin/amd64 darwin/arm64)
+cd "$REPO"
+umask 022
+
+# Before the first tag, the version has the form that `go install` gives it.
+git_version() {
+	git describe --tags --match 'v[0-9]*' --dirty=+dirty 2>/dev/null && return
+	TZ=UTC git log -1 --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format="v0.0.0-%cd-%h$(git diff --quiet HEAD || echo +dirty)"
+}
+
+version=${VERSION:-$(git_version)}
+[[ $version =~ ^v[0-9][0-9A-Za-z.+-]*$ ]] || die "the version '$version' must look like v1.2.3"
+# The commit's time in place of the build's makes the files reproducible.
+export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct)}
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+
+# deb_version: dpkg sorts "~" before a release and "+" after it.
+deb_version() {
+	sed -E 's/^v//; s/-([0-9]+)-g([0-9a-f]+)/+\1.g\2/; s/-/~/; s/-/./g' <<<"$version"
+}
+
+# pack_deb ARCH FOLDER
+pack_deb() {
+	local root=$stage/deb-$1
+	install -D "$2/sandform" "$root/usr/bin/sandform"
+	mkdir -p "$root/DEBIAN" "$root/usr/share/doc/sandform"
+	cp -R "${documents[@]}" "$root/usr/share/doc/sandform/"
+	cat >"$root/DEBIAN/control" <<-CONTROL
+		Package: sandform
+		Version: $(deb_version)
+		Architecture: $1
+		Maintainer: The sandform project
+		Installed-Size: $(du -sk --apparent-size "$root/usr" | cut -f1)
+		Section: admin
+		Priority: optional
+		Homepage: https://github.com/sandform/sandform
+		Description: plan and apply container sandboxes and services
+		 sandform compares an HCL file with a container engine, shows the difference,
+		 applies it, and removes all of it again.
+	CONTROL
+	dpkg-deb --root-owner-group -Zgzip --build "$root" "$out/sandform_${version#v}_$1.deb" >/dev/null
+}
+
+mapfile -t documents < <(git ls-tree --name-only HEAD README.md LICENSE docs)
+rm -f "$out"/sandform_* "$out/SHA256SUMS"
+for platform in "${platforms[@]}"; do
+	os=${platform%/*} arch=${platform#*/}
+	name=sandform_${version#v}_${os}_$arch
+	say "Building $name"
+	CGO_ENABLED=0 GOOS=$os GOARCH=$arch \
+		go build -trimpath -ldflags "-s -w -X main.version=$version" -o "$stage/$name/sandform" .
+	cp -R "${documents[@]}" "$stage/$name/"
+	tar -C "$stage" --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" -c "$name" |
+		gzip -n >"$out/$name.tar.gz"
+	[[ $os != linux ]] || pack_deb "$arch" "$stage/$name"
+done
+(cd "$out" && sha256sum sandform_* >SHA256SUMS)
+echo "$version"

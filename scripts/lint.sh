@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Runs every linter, and fails if any of them does.
+set -euo pipefail
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+cd "$REPO"
+
+GOLANGCI_LINT=2.12.2
+
+build_golangci_lint() {
+	say "Building golangci-lint $1, which takes minutes; with micromamba it would be downloaded."
+	GOBIN=$2/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$1"
+}
+
+if command -v micromamba >/dev/null; then
+	conda_env golangci-lint "golangci-lint=$GOLANGCI_LINT"
+	tools=$CACHE/conda/golangci-lint/bin
+else
+	cached golangci-lint build_golangci_lint "$GOLANGCI_LINT"
+	tools=$CACHE/golangci-lint/bin
+fi
+command -v shellcheck >/dev/null || apt_install shellcheck
+
+failed=()
+check() {
+	local started=$SECONDS
+	"$@" || failed+=("${1##*/}")
+	say "lint: ${1##*/} took $((SECONDS - started))s"
+}
+
+mapfile -t scripts < <(find . -name '*.sh' -not -path './.git/*')
+check shellcheck --external-sources .ci/run "${scripts[@]}"
+check go vet ./...
+check "$tools/golangci-lint" run
+((${#failed[@]} == 0)) || die "findings from: ${failed[*]}"

@@ -1,0 +1,84 @@
+#!/usr/bin/env bash
+# Usage: test.sh [TIER...]
+#
+# Runs the given tiers, or all, and sums up. A tier that exits with 77 can't run
+# on this machine: that is a failure in CI, and a skip elsewhere.
+set -euo pipefail
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+cd "$REPO"
+
+ALL_TIERS=(unit fuzz docker-20.10 docker-26.1 apptainer kubernetes release)
+
+tier_unit() {
+	command -v gcc >/dev/null || apt_install gcc libc6-dev # for the race detector
+	exec go test -race -timeout 20m ./...
+}
+
+tier_fuzz() {
+	local file target
+	while IFS=: read -r file target; do
+		go test -run '^$' -fuzz "^${target#func }\$" -fuzztime "${FUZZTIME:-3s}" -fuzzminimizetime 1s "${file%/*}"
+	done < <(grep -rEo --include '*_test.go' '^func Fuzz\w*' .)
+}
+
+# Packages take turns, and their tests mostly wait for the engine, so more of
+# them run at once than there are cores.
+tier_docker() {
+	local packages
+	mapfile -t packages < <(go list -f '{{.ImportPath}} {{.Imports}} {{.TestImports}} {{.XTestImports}}' ./... |
+		awk '/internal\/testenv|test\/e2e/ && $1 !~ /apptainer|kubernetes/ { print $1 }')
+	exec scripts/engine.sh run "$1" go test -count 1 -p 1 -parallel 4 -timeout 40m "${packages[@]}"
+}
+
+tier() {
+	export SANDFORM_TEST_TIER=$1
+	case $1 in
+	unit) tier_unit ;;
+	fuzz) tier_fuzz ;;
+	docker-*) tier_docker "${1#docker-}" ;;
+	*) exec "scripts/test-$1.sh" ;;
+	esac
+}
+
+# A tier runs in the background so that a signal reaches it at once, and is then
+# given the time to stop its engines.
+interrupted() {
+	trap '' INT TERM HUP
+	kill "$running" 2>/dev/null || true
+	wait
+	exit 130
+}
+
+tiers=("$@")
+(($# > 0)) || tiers=("${ALL_TIERS[@]}")
+for name in "${tiers[@]}"; do
+	[[ " ${ALL_TIERS[*]} " == *" $name "* ]] || die "unknown tier '$name': choose from ${ALL_TIERS[*]}"
+done
+
+# No module can be fetched from inside an engine's network namespace.
+go mod download
+
+summary=() status=0
+for name in "${tiers[@]}"; do
+	say "=== $name"
+	started=$SECONDS code=0
+	tier "$name" &
+	running=$!
+	trap interrupted INT TERM HUP
+	wait "$running" || code=$?
+	if ((code == 0)); then
+		verdict=passed
+	elif ((code != CANNOT_RUN)); then
+		verdict=FAILED status=1
+	elif [[ ${CI-} == true ]]; then
+		verdict="FAILED: it can't run here (see above), and CI must run it" status=1
+	else
+		verdict="skipped: it can't run here (see above)"
+	fi
+	summary+=("$(printf '%-13s %4ds  %s' "$name" $((SECONDS - started)) "$verdict")")
+done
+
+printf '\n'
+printf '%s\n' "${summary[@]}"
+((status == 0))
