@@ -1,0 +1,172 @@
+package providertest
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+var errNoFiles = providers.Classify(providers.ErrRefused, errors.New("a fake container has no files"))
+
+func containerRef(id string) providers.Ref {
+	return providers.Ref{Class: providers.ClassContainer, ID: id}
+}
+
+// snapshot makes a call that only looks at a container.
+func (c *Client) snapshot(ctx context.Context, op Op, id string) (object, error) {
+	return performOn(ctx, c, op, containerRef(id), func(o *object) (object, error) { return *o, nil })
+}
+
+func (o *object) awaitStop(ctx context.Context) error {
+	select {
+	case <-o.stopped:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Wait implements providers.Workloads.
+func (c *Client) Wait(ctx context.Context, id string) (shown providers.Object, _ error) {
+	o, err := c.snapshot(ctx, OpWait, id)
+	if err == nil {
+		err = o.awaitStop(ctx)
+	}
+	if err == nil && !c.engine.with(containerRef(id), func(o *object) { shown = o.show() }) {
+		err = notFound("container", id)
+	}
+	return shown, err
+}
+
+// Reach implements providers.Workloads.
+func (c *Client) Reach(ctx context.Context, id string, _ providers.Ready) error {
+	o, err := c.snapshot(ctx, OpReach, id)
+	if err != nil || o.State == providers.StateRunning && !o.behaviour.NeverReady {
+		return err
+	}
+	<-ctx.Done()
+	return errors.New("connection refused")
+}
+
+// Logs implements providers.Workloads.
+func (c *Client) Logs(ctx context.Context, id string, request providers.LogsRequest) error {
+	o, err := c.snapshot(ctx, OpLogs, id)
+	if err != nil {
+		return err
+	}
+	lines := slices.Collect(strings.Lines(o.behaviour.Logs))
+	if request.Tail >= 0 {
+		lines = lines[max(0, len(lines)-request.Tail):]
+	}
+	for _, line := range lines {
+		if _, err := io.WriteString(request.Stdout, line); err != nil {
+			return err
+		}
+	}
+	if request.Follow {
+		return o.awaitStop(ctx)
+	}
+	return nil
+}
+
+// Exec succeeds with any command, unless the container is never ready.
+func (c *Client) Exec(ctx context.Context, id string, _ providers.ExecRequest) (providers.ExecResult, error) {
+	switch o, err := c.snapshot(ctx, OpExec, id); {
+	case err != nil:
+		return providers.ExecResult{}, err
+	case o.State != providers.StateRunning:
+		return providers.ExecResult{}, providers.Classify(providers.ErrNotRunning, errors.New("the container is not running"))
+	case o.behaviour.NeverReady:
+		return providers.ExecResult{ExitCode: 1}, nil
+	default:
+		return providers.ExecResult{}, nil
+	}
+}
+
+// Stat is refused.
+func (c *Client) Stat(context.Context, string, string) (fs.FileMode, error) { return 0, errNoFiles }
+
+// CopyIn is refused.
+func (c *Client) CopyIn(context.Context, string, string, io.Reader) error { return errNoFiles }
+
+// CopyOut is refused.
+func (c *Client) CopyOut(context.Context, string, string) (io.ReadCloser, error) {
+	return nil, errNoFiles
+}
+
+// Settings implements providers.Workloads.
+func (c *Client) Settings(ctx context.Context, id string) ([]string, error) {
+	o, err := c.snapshot(ctx, OpSettings, id)
+	return slices.Clone(o.settings), err
+}
+
+// Usage gives the same figures for every object.
+func (c *Client) Usage(ctx context.Context, ref providers.Ref) (providers.Usage, error) {
+	return performOn(ctx, c, OpUsage, ref, func(*object) (providers.Usage, error) {
+		return providers.Usage{Sampled: time.Now(), CPUTime: time.Second, Memory: mebibyte, MemoryPeak: 2 * mebibyte, Pids: 1}, nil
+	})
+}
+
+// Publish makes the name stand for a new image at its source. A local copy stays until it is pulled.
+func (e *Engine) Publish(name string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.releases[name]++
+}
+
+// remoteID is the id of the image that a name or a pin stands for at its source.
+func (e *Engine) remoteID(name string) string {
+	if _, id, pinned := strings.Cut(name, "@"); pinned {
+		return id
+	}
+	return "sha256:" + providers.Digest(name, strconv.Itoa(e.releases[name]))
+}
+
+func pin(name, id string) string {
+	repository, _, _ := strings.Cut(name, "@")
+	return repository + "@" + id
+}
+
+// FindImage implements providers.Images.
+func (c *Client) FindImage(ctx context.Context, image providers.ImageRef) (providers.Image, error) {
+	return perform(ctx, c, Call{Op: OpFindImage, Name: image.Name}, func(e *Engine) (providers.Image, error) {
+		id, found := e.images[image.Name]
+		if !found {
+			return providers.Image{}, notFound("image", image.Name)
+		}
+		return providers.Image{ID: id, Pin: pin(image.Name, id)}, nil
+	})
+}
+
+// RemotePin implements providers.Images.
+func (c *Client) RemotePin(ctx context.Context, image providers.ImageRef) (string, error) {
+	return perform(ctx, c, Call{Op: OpRemotePin, Name: image.Name}, func(e *Engine) (string, error) {
+		return pin(image.Name, e.remoteID(image.Name)), nil
+	})
+}
+
+// Pull implements providers.Images.
+func (c *Client) Pull(ctx context.Context, image providers.ImageRef, _ func(providers.PullProgress)) error {
+	return c.store(ctx, OpPull, image.Name)
+}
+
+// Build implements providers.Images.
+func (c *Client) Build(ctx context.Context, build providers.Build, _ io.Writer) error {
+	return c.store(ctx, OpBuild, build.Tag())
+}
+
+func (c *Client) store(ctx context.Context, op Op, name string) error {
+	_, err := perform(ctx, c, Call{Op: op, Name: name}, func(e *Engine) (struct{}, error) {
+		id := e.remoteID(name)
+		e.images[name], e.images[id], e.images[pin(name, id)] = id, id, id
+		return struct{}{}, nil
+	})
+	return err
+}
