@@ -154,7 +154,7 @@ start() {
 
 stop() { as_root "remove the throwaway engine in $dir" setsid --wait "$SELF" _remove "$dir"; }
 
-# kill_shims ends what a crashed engine leaves: each shim, and its container.
+# kill_shims ends what a crashed engine leaves: each shim, its container and its socket.
 kill_shims() {
 	local pid
 	for pid in $(ip netns pids "$name" 2>/dev/null); do
@@ -165,6 +165,7 @@ kill_shims() {
 			;;
 		esac
 	done
+	grep -Eohs '/run/containerd/s/[0-9a-f]{64}' "$dir"/containerd-state/*.task/*/*/address | xargs -r rm -f || true
 }
 
 remove_cgroups() {
