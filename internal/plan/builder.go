@@ -1,0 +1,211 @@
+package plan
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/state"
+)
+
+type builder struct {
+	in   *Input
+	plan *Plan
+	// order has the desired resources, each after those that it needs.
+	order    []*providers.Resource
+	desired  map[providers.Address]*providers.Resource
+	holdings []Holding
+	// first is the index of each address's first holding.
+	first map[providers.Address]int
+	// taken marks the holdings that a desired resource has accounted for.
+	taken []bool
+	// renewed has the addresses that get a new object.
+	renewed map[providers.Address]bool
+	keep    map[providers.Address]bool
+}
+
+func newBuilder(in *Input) *builder {
+	b := &builder{
+		in:       in,
+		plan:     &Plan{Standing: make(map[providers.Address]providers.Binding), Images: in.Images},
+		desired:  make(map[providers.Address]*providers.Resource, len(in.Desired)),
+		holdings: Inventory(in.Recorded, in.Observed),
+		first:    map[providers.Address]int{},
+		renewed:  map[providers.Address]bool{},
+		keep:     map[providers.Address]bool{},
+	}
+	b.taken = make([]bool, len(b.holdings))
+	for i := len(b.holdings) - 1; i >= 0; i-- {
+		b.first[b.holdings[i].Record.Address] = i
+	}
+	for _, address := range in.Keep {
+		b.keep[address] = true
+	}
+	for i := range in.Desired {
+		b.desired[in.Desired[i].Address] = &in.Desired[i]
+	}
+	addresses := slices.SortedFunc(maps.Keys(b.desired), providers.Address.Compare)
+	for _, address := range NeedsFirst(addresses, func(a providers.Address) []providers.Address { return Needs(b.desired[a]) }) {
+		b.order = append(b.order, b.desired[address])
+	}
+	return b
+}
+
+// Needs lists what must be there before a resource starts, and so must outlive it.
+func Needs(resource *providers.Resource) []providers.Address {
+	return append(resource.Uses(), resource.DependsOn...)
+}
+
+// NeedsFirst orders addresses so that each follows those of them that it needs. Records made
+// by different applies can form a cycle, which is cut where it is met.
+func NeedsFirst(addresses []providers.Address, needs func(providers.Address) []providers.Address) []providers.Address {
+	waiting := make(map[providers.Address]bool, len(addresses))
+	for _, address := range addresses {
+		waiting[address] = true
+	}
+	order := make([]providers.Address, 0, len(addresses))
+	var visit func(providers.Address)
+	visit = func(address providers.Address) {
+		if !waiting[address] {
+			return
+		}
+		waiting[address] = false
+		for _, need := range needs(address) {
+			visit(need)
+		}
+		order = append(order, address)
+	}
+	for _, address := range addresses {
+		visit(address)
+	}
+	return order
+}
+
+// outsideReset reports whether a reset must leave the address alone.
+func (b *builder) outsideReset(address providers.Address) bool {
+	return !b.in.Reset.IsZero() && address.Copy() != b.in.Reset
+}
+
+func (b *builder) planResource(resource *providers.Resource) {
+	address := resource.Address
+	if resource.External() != "" {
+		object := b.in.External[address]
+		b.plan.Standing[address] = (&Holding{Object: &object}).Binding(resource)
+		return
+	}
+	at, held := b.first[address]
+	if b.outsideReset(address) {
+		if held && b.holdings[at].rank() == 0 {
+			b.plan.Standing[address] = b.holdings[at].Binding(resource)
+		}
+		return
+	}
+	if !held {
+		b.renew(resource, nil, verdict{reason: b.reasonForNew(), changes: mainFields(resource)})
+		return
+	}
+	b.taken[at] = true
+	subject := &subject{builder: b, resource: resource, Holding: &b.holdings[at]}
+	if verdict := subject.judge(); verdict.reason != "" {
+		b.renew(resource, subject.Holding, verdict)
+		return
+	}
+	b.plan.Standing[address] = subject.Binding(resource)
+	b.maintain(subject)
+}
+
+func (b *builder) reasonForNew() string {
+	if b.in.Reset.IsZero() {
+		return "new"
+	}
+	return "reset"
+}
+
+func (b *builder) renew(resource *providers.Resource, old *Holding, v verdict) {
+	b.renewed[resource.Address] = true
+	step := Step{Address: resource.Address, Action: Create, Class: resource.Class(), Reason: v.reason, Changes: v.changes, Resource: resource}
+	if old != nil {
+		step.Old = &old.Record
+		if old.Object != nil || old.Record.Tainted() {
+			step.Action, step.DataLoss = Replace, old.losesData()
+		}
+	}
+	b.plan.Steps = append(b.plan.Steps, step)
+}
+
+// maintain plans what an object that stays still needs.
+func (b *builder) maintain(s *subject) {
+	current := RecordFor(s.resource, s.Record)
+	step := Step{Address: current.Address, Action: Update, Class: current.Class, Resource: s.resource}
+	step.Changes = s.limitChanges()
+	step.Resize = len(step.Changes) > 0 || s.Object.State == providers.StateExited && s.resource.Budget != nil
+	if b.keep[current.Address] != s.resource.Keep {
+		step.Changes = append(step.Changes, Change{"keep", strconv.FormatBool(!s.resource.Keep), strconv.FormatBool(s.resource.Keep)})
+	}
+	switch {
+	case !s.Recorded:
+		step.Action, step.Reason = Adopt, "it is on the engine as declared, but not in state"
+	case s.Record.Tainted():
+		step.Action, step.Reason = Adopt, "an interrupted apply left it as declared"
+	case step.Resize && reflect.DeepEqual(current.Limits, s.Record.Limits):
+		step.Reason = "its limits were changed outside sandform"
+	case len(step.Changes) > 0:
+		step.Reason = changedReason(step.Changes)
+	default:
+		if !reflect.DeepEqual(current, s.Record) {
+			b.plan.Refresh = append(b.plan.Refresh, current)
+		}
+		return
+	}
+	if current.Limits != nil {
+		inForce := s.limitsInForce()
+		current.Limits = &inForce
+	}
+	step.Current = &current
+	b.plan.Steps = append(b.plan.Steps, step)
+}
+
+// RecordFor fills in all that a record says of the resource that its object stands for.
+func RecordFor(resource *providers.Resource, record state.Record) state.Record {
+	record.Address, record.Class, record.Cause = resource.Address, resource.Class(), ""
+	record.Spec, record.After, record.Limits = nil, nil, nil
+	if fields := Describe(resource); len(fields) > 0 {
+		record.Spec = fields.Seal(resource.Sensitive, record.Attempt)
+	}
+	if needs := Needs(resource); len(needs) > 0 {
+		record.After = needs
+	}
+	if resource.Container != nil || resource.Budget != nil {
+		limits := resource.Limits()
+		record.Limits = &limits
+	}
+	if container := resource.Container; container != nil {
+		record.Idle = !needsGracefulStop(resource.Address, container)
+		if container.StopTimeout != nil {
+			record.StopTimeout = *container.StopTimeout
+		}
+	}
+	return record
+}
+
+// needsGracefulStop is false where nothing could come of one: no workload, or a workload in a
+// sandbox that asks for none and can write nowhere that outlives it.
+func needsGracefulStop(address providers.Address, c *providers.Container) bool {
+	switch {
+	case c.StopSignal != "" || c.StopTimeout != nil:
+		return true
+	case c.Idle || c.Helper || c.Sidecar || address.Part == providers.PartExec:
+		return false
+	case !address.InSandbox():
+		return true
+	default:
+		return slices.ContainsFunc(c.Mounts, func(m providers.Mount) bool { return m.Tmpfs == 0 && !m.ReadOnly })
+	}
+}
+
+func (h *Holding) losesData() bool {
+	return h.Object != nil && !h.Placeholder() && h.Record.Phase != state.PhaseCreating &&
+		h.Record.Class == providers.ClassVolume && h.Record.Address.Part == ""
+}

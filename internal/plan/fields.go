@@ -1,0 +1,231 @@
+package plan
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Fields is the canonical form of a spec: what was declared, by field, with unset fields left
+// out. Its hash stands in labels, so it is a released format: a new field must be absent when
+// its setting is unset, and no existing spelling may change.
+//
+// It leaves out what can change without a new object: limits, and the settings that only
+// steer an apply (pull, ready, retries, timeout, depends_on, keep).
+type Fields map[string]string
+
+// Describe returns a resource's fields. They hold its sensitive values.
+func Describe(resource *providers.Resource) Fields {
+	f := Fields{}
+	switch {
+	case resource.Container != nil:
+		f.describeProcess(resource.Container)
+		f.describeIsolation(resource.Container)
+		f.describeNetwork(resource.Container)
+		f.describeStorage(resource.Container)
+	case resource.Network != nil:
+		f.flag("egress", resource.Network.Egress)
+		f.flag("ingress", resource.Network.Ingress)
+		f.text("subnet", resource.Network.Subnet)
+	case resource.Link != nil:
+		f.text("network", resource.Link.Network.String())
+		f.text("container", resource.Link.Container.String())
+		f.set("names", resource.Link.Names)
+	}
+	return f
+}
+
+func (f Fields) describeProcess(c *providers.Container) {
+	f.text("image", c.Image)
+	f.text("platform", c.Platform)
+	f.flag("job", c.Job)
+	f.flag("idle", c.Idle)
+	f.flag("sidecar", c.Sidecar)
+	f.flag("helper", c.Helper)
+	f.list("command", c.Command)
+	f.list("entrypoint", c.Entrypoint)
+	f.entries("env", c.Env)
+	f.text("user", c.User)
+	f.text("workdir", c.Workdir)
+	f.entries("labels", c.Labels)
+	if c.Init != nil {
+		f["init"] = strconv.FormatBool(*c.Init)
+	}
+	f.flag("tty", c.TTY)
+	f.flag("stdin_open", c.StdinOpen)
+	f.text("restart", c.Restart)
+	f.text("stop_signal", c.StopSignal)
+	if c.StopTimeout != nil {
+		f["stop_timeout"] = c.StopTimeout.String()
+	}
+}
+
+func (f Fields) describeIsolation(c *providers.Container) {
+	f.text("budget", c.Budget.String())
+	if c.ShmSize != 0 {
+		f["shm_size"] = providers.FormatMemory(c.ShmSize)
+	}
+	for name, limit := range c.Ulimits {
+		f["ulimits."+name] = fmt.Sprintf("%d:%d", limit.Soft, limit.Hard)
+	}
+	f.text("gpus", c.GPUs)
+	f.flag("read_only", c.ReadOnly)
+	f.set("cap_add", c.CapAdd)
+	f.set("cap_drop", c.CapDrop)
+	f.set("security_opt", c.SecurityOpt)
+	f.flag("privileged", c.Privileged)
+	f.set("devices", c.Devices)
+	f.entries("sysctls", c.Sysctls)
+	f.text("runtime", c.Runtime)
+}
+
+func (f Fields) describeNetwork(c *providers.Container) {
+	var networks []string
+	for _, network := range c.Networks {
+		networks = append(networks, network.String())
+	}
+	f.set("networks", networks)
+	f.text("host", c.Host)
+	f.text("hostname", c.Hostname)
+	f.set("aliases", c.Aliases)
+	f.entries("extra_hosts", c.ExtraHosts)
+	if len(c.DNS) > 0 {
+		f.list("dns", c.DNS)
+	}
+	for _, port := range c.Ports {
+		host := "auto"
+		if port.Host != 0 {
+			host = strconv.Itoa(port.Host)
+		}
+		f["port."+port.Name] = fmt.Sprintf("%s:%s:%d/%s", port.Address, host, port.Container, port.Protocol)
+	}
+}
+
+func (f Fields) describeStorage(c *providers.Container) {
+	for _, mount := range c.Mounts {
+		source := mount.Volume.String()
+		if mount.Source != "" {
+			source = mount.Source
+		} else if source == "" {
+			source = "tmpfs " + providers.FormatMemory(mount.Tmpfs)
+		}
+		if mount.ReadOnly {
+			source += " (read-only)"
+		}
+		f["mount."+mount.Target] = source
+	}
+	for _, file := range c.Files {
+		f[contentPrefix+file.Target] = providers.Digest(string(file.Content))
+		f["file_mode."+file.Target] = strings.TrimSpace(fmt.Sprintf("%04o %s", file.Mode, file.Owner))
+	}
+}
+
+func (f Fields) text(name, value string) {
+	if value != "" {
+		f[name] = value
+	}
+}
+
+func (f Fields) flag(name string, on bool) {
+	if on {
+		f[name] = "true"
+	}
+}
+
+// list tells an empty list from an unset one.
+func (f Fields) list(name string, values []string) {
+	if values == nil {
+		return
+	}
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(values) // strings always encode
+	f[name] = strings.TrimSpace(text.String())
+}
+
+// set is a list whose order has no meaning.
+func (f Fields) set(name string, values []string) {
+	if len(values) > 0 {
+		f.list(name, slices.Sorted(slices.Values(values)))
+	}
+}
+
+func (f Fields) entries(name string, values map[string]string) {
+	for key, value := range values {
+		f[name+"."+key] = value
+	}
+}
+
+const (
+	hashVersion   = "1:"
+	contentPrefix = "file."
+	sealedPrefix  = "sealed:"
+)
+
+// Hash is the value of LabelSpec. The salt is the attempt, which lies in the label beside it.
+func (f Fields) Hash(salt string) string {
+	parts := make([]string, 1, 1+2*len(f))
+	parts[0] = salt
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		parts = append(parts, name, f[name])
+	}
+	return hashVersion + providers.Digest(parts...)[:32]
+}
+
+// Seal returns the fields as state keeps them: salted digests in place of hidden values.
+func (f Fields) Seal(sensitive []string, salt string) Fields {
+	sealed := maps.Clone(f)
+	for name, value := range f {
+		if isHidden(name, sensitive) {
+			sealed[name] = seal(value, salt)
+		}
+	}
+	return sealed
+}
+
+func isHidden(name string, sensitive []string) bool {
+	return strings.HasPrefix(name, contentPrefix) || slices.Contains(sensitive, name)
+}
+
+func seal(value, salt string) string { return sealedPrefix + providers.Digest(salt, value)[:32] }
+
+// SecretDigest is the value of LabelSecret.
+func SecretDigest(value, salt string) string { return seal(value, salt) }
+
+// UsesHash is the value of LabelUses: it changes when something that the resource was made on
+// top of is made anew. A job that is done holds no network or budget, but it does stand on
+// what it depends on. It is empty for a resource that stands on nothing.
+func UsesHash(resource *providers.Resource, bindingOf func(providers.Address) providers.Binding) string {
+	var parts []string
+	for _, address := range groundOf(resource) {
+		ref := bindingOf(address).Ref
+		parts = append(parts, address.String()+" "+ref.Attempt+" "+ref.ID)
+	}
+	if parts == nil {
+		return ""
+	}
+	slices.Sort(parts)
+	return hashVersion + providers.Digest(slices.Compact(parts)...)[:32]
+}
+
+func groundOf(resource *providers.Resource) []providers.Address {
+	uses := resource.Uses()
+	if !isJob(resource) {
+		return uses
+	}
+	volumes := slices.DeleteFunc(uses, func(address providers.Address) bool {
+		return address == resource.Container.Budget || slices.Contains(resource.Container.Networks, address)
+	})
+	return append(volumes, resource.DependsOn...)
+}
+
+func isJob(resource *providers.Resource) bool {
+	return resource.Container != nil && resource.Container.Job
+}

@@ -1,0 +1,132 @@
+// Package plan compares what is declared with what is recorded and what the engine shows.
+// It is pure: no context, clock, randomness or logger.
+package plan
+
+import (
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/state"
+)
+
+// Action is what a step does.
+type Action string
+
+// The actions of a step.
+const (
+	Create  Action = "create"
+	Update  Action = "update"
+	Replace Action = "replace"
+	Remove  Action = "remove"
+	Adopt   Action = "adopt"
+)
+
+// Step is one change to one address.
+type Step struct {
+	Address providers.Address
+	Action  Action
+	// Class is empty for the build of an image.
+	Class    providers.Class
+	Reason   string
+	Changes  []Change
+	DataLoss bool
+
+	// Resource is what the address is to become. It holds secrets, and is nil for a removal or a build.
+	Resource *providers.Resource
+	// Old must be confirmed gone first. A create has one when its object has vanished.
+	Old *state.Record
+	// Current is the object that is updated or adopted, with the limits now in force.
+	Current *state.Record
+	// Resize says that Current must be given the limits of Resource.
+	Resize bool
+	Build  *providers.Build
+}
+
+// Makes reports whether the step ends with a new object.
+func (s *Step) Makes() bool {
+	return s.Resource != nil && (s.Action == Create || s.Action == Replace)
+}
+
+// Change is one field's old and new value, safe to show. Empty means unset.
+type Change struct{ Field, From, To string }
+
+// Plan is the steps that would make the engine match the configuration.
+type Plan struct {
+	// Steps are in an order in which they could run one by one.
+	Steps    []Step
+	Warnings []string
+	Totals   Totals
+	// Kept lists what stays only because of keep = true.
+	Kept []providers.Address
+
+	// Keep is the marker's list once the plan is applied.
+	Keep []providers.Address
+	// Standing has the objects that stay, for new ones to be bound to.
+	Standing map[providers.Address]providers.Binding
+	// Refresh has records whose object needs no change, brought up to date.
+	Refresh []state.Record
+	Images  map[providers.ImageRef]Image
+}
+
+// Totals adds up the limits of the declared containers. A copy counts for no more than its budget.
+type Totals struct {
+	MilliCPU, Memory int64
+	// UnlimitedCPU and UnlimitedMemory count the containers that no sum covers.
+	UnlimitedCPU, UnlimitedMemory int
+	EngineMilliCPU, EngineMemory  int64
+}
+
+// Image is what a declared image stands for now.
+type Image struct {
+	// Source is what to pull: the declared name, or its pin.
+	Source providers.ImageRef
+	// ID is empty if the engine lacks the image.
+	ID string
+	// Stale says that pull = "always" found a newer image at the source.
+	Stale bool
+	// Build is set for the image of an image block.
+	Build *providers.Build
+}
+
+// ImageOf is the key of a container's image in Input.Images.
+func ImageOf(container *providers.Container) providers.ImageRef {
+	return providers.ImageRef{Name: container.Image, Platform: container.Platform}
+}
+
+// Input is all that a plan is made from.
+type Input struct {
+	// Desired is empty for a destroy.
+	Desired  []providers.Resource
+	Recorded []state.Record
+	// Observed is the answer to a probe by the deployment's label.
+	Observed []providers.Object
+	// External has the object that each external resource borrows.
+	External map[providers.Address]providers.Object
+	Images   map[providers.ImageRef]Image
+	Engine   providers.Info
+	// CanUpdate is the provider's; nil means that nothing is updated in place.
+	CanUpdate func(class providers.Class, from, to providers.Limits) bool
+	// LiveOwners has the owner labels of the throwaway containers whose process may still live.
+	LiveOwners map[string]bool
+	// Keep is the marker's list.
+	Keep []providers.Address
+
+	Destroy bool
+	Targets []providers.Address
+	Replace []providers.Address
+	// Reset makes this copy new, and takes all else as it stands.
+	Reset providers.Address
+}
+
+// Build makes the plan. The marker is no part of it.
+func Build(in Input) *Plan {
+	b := newBuilder(&in)
+	for _, resource := range b.order {
+		b.planResource(resource)
+	}
+	b.planLeftovers()
+	b.selectTargets()
+	b.planBuilds()
+	b.settleKeep()
+	b.plan.Totals = sumLimits(in.Desired, in.Engine)
+	b.warn()
+	return b.plan
+}

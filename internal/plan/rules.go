@@ -1,0 +1,257 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/state"
+)
+
+// subject is a declared resource with the object that holds its address.
+type subject struct {
+	*builder
+	*Holding
+	resource *providers.Resource
+}
+
+// verdict says why an object can't stay. Without a reason, it can.
+type verdict struct {
+	reason  string
+	changes []Change
+}
+
+// renewalRules are asked in order, and the first reason wins. From the third on, the engine shows the object.
+var renewalRules = []func(*subject) verdict{
+	(*subject).tainted,
+	(*subject).vanished,
+	(*subject).requested,
+	(*subject).specChanged,
+	(*subject).stopped,
+	(*subject).imageMoved,
+	(*subject).groundRenewed,
+	(*subject).detached,
+	(*subject).outgrown,
+	(*subject).secretDiffers,
+	(*subject).limitsNeedRenewal,
+}
+
+func (s *subject) judge() verdict {
+	for _, rule := range renewalRules {
+		if v := rule(s); v.reason != "" {
+			return v
+		}
+	}
+	return verdict{}
+}
+
+// tainted spares what an interrupted apply left and would be costly to make again: a job that
+// succeeded must not run twice, and a volume or a secret may already have been handed out.
+func (s *subject) tainted() verdict {
+	if s.Placeholder() {
+		return verdict{reason: "a placeholder holds its name"}
+	}
+	if !s.Recorded || !s.Record.Tainted() {
+		return verdict{}
+	}
+	worthSaving := s.resource.Volume != nil || s.resource.Note != nil || s.jobDone()
+	if s.Object != nil && s.Record.Phase != state.PhaseRemoving && worthSaving {
+		return verdict{}
+	}
+	return verdict{reason: TaintReason(&s.Record)}
+}
+
+// TaintReason says what is unconfirmed about a tainted record.
+func TaintReason(record *state.Record) string {
+	switch {
+	case record.ID == "":
+		return fmt.Sprintf("tainted, its create was not confirmed (attempt %s)", record.Attempt)
+	case record.Phase == state.PhaseRemoving:
+		return fmt.Sprintf("tainted, its removal was not confirmed (id %s)", providers.ShortID(record.ID))
+	default:
+		return fmt.Sprintf("tainted, it never became ready (id %s)", providers.ShortID(record.ID))
+	}
+}
+
+func (s *subject) jobDone() bool {
+	return isJob(s.resource) && s.Object != nil && s.Object.State == providers.StateExited && s.Object.ExitCode == 0
+}
+
+func (s *subject) vanished() verdict {
+	if s.Object != nil {
+		return verdict{}
+	}
+	return verdict{"it was removed outside sandform", mainFields(s.resource)}
+}
+
+func (s *subject) requested() verdict {
+	address := s.resource.Address
+	switch {
+	case !s.in.Reset.IsZero():
+		return verdict{reason: "reset"}
+	case slices.ContainsFunc(s.in.Replace, func(a providers.Address) bool { return a.Contains(address) }):
+		return verdict{reason: "requested with -replace"}
+	default:
+		return verdict{}
+	}
+}
+
+func (s *subject) specChanged() verdict {
+	class := s.resource.Class()
+	switch {
+	case s.Object.Class != class:
+		return verdict{reason: fmt.Sprintf("a %s holds its address", s.Object.Class)}
+	case class == providers.ClassVolume || class == providers.ClassNote:
+		return verdict{} // they have no fields, and a doubt must never cost their content
+	case SpecMatches(s.resource, s.Object):
+		return verdict{}
+	}
+	if s.Recorded {
+		if changes := specChanges(s.Record.Spec, s.Record.Attempt, s.resource); len(changes) > 0 {
+			return verdict{changedReason(changes), append(changes, s.limitChanges()...)}
+		}
+	}
+	return verdict{reason: "it was made from other settings"}
+}
+
+// SpecMatches reports whether the object was made from this spec.
+func SpecMatches(resource *providers.Resource, object *providers.Object) bool {
+	return Describe(resource).Hash(object.Labels[providers.LabelAttempt]) == object.Labels[providers.LabelSpec]
+}
+
+func (s *subject) stopped() verdict {
+	object := s.Object
+	switch {
+	case object.State == providers.StateRunning || s.jobDone():
+		return verdict{}
+	case object.State == providers.StateExited && s.resource.Budget != nil:
+		return verdict{} // an update puts it in force again
+	case object.State == providers.StateExited && s.resource.Container != nil:
+		return verdict{reason: "it " + DescribeExit(object)}
+	case object.State == providers.StateExited:
+		return verdict{reason: "it is no longer in force"}
+	case object.State == providers.StateCreated:
+		return verdict{reason: "it was never started"}
+	default:
+		return verdict{reason: "it is " + string(object.State)}
+	}
+}
+
+// DescribeExit says how a container ended, as in "exited with code 1".
+func DescribeExit(object *providers.Object) string {
+	text := fmt.Sprintf("exited with code %d", object.ExitCode)
+	if object.OOMKilled {
+		text += ", out of memory"
+		if object.Limits != nil && object.Limits.Memory != 0 {
+			text += " (limit " + providers.FormatMemory(object.Limits.Memory) + ")"
+		}
+	}
+	if object.Cause != "" {
+		text += ": " + object.Cause
+	}
+	return text
+}
+
+func (s *subject) imageMoved() verdict {
+	container := s.resource.Container
+	if container == nil || container.Helper {
+		return verdict{}
+	}
+	image := s.in.Images[ImageOf(container)]
+	switch {
+	case image.Stale:
+		return verdict{reason: "the registry has a newer " + container.Image}
+	case image.Build != nil || image.ID == s.Object.ImageID:
+		return verdict{} // a built image's name already stands for its content
+	case image.ID != "":
+		return verdict{container.Image + " now names another image", []Change{{"image_id", shortImageID(s.Object.ImageID), shortImageID(image.ID)}}}
+	case image.Source.Name != container.Image:
+		return verdict{reason: container.Image + " is locked to another image"}
+	default:
+		return verdict{} // only the name is gone from the engine
+	}
+}
+
+func shortImageID(id string) string {
+	const prefix = len("sha256:")
+	if len(id) > prefix && providers.IsHexID(id[prefix:]) {
+		return providers.ShortID(id[prefix:])
+	}
+	return id
+}
+
+func (s *subject) groundRenewed() verdict {
+	for _, address := range groundOf(s.resource) {
+		if s.renewed[address] {
+			return verdict{reason: address.String() + " is made anew"}
+		}
+	}
+	standing := func(address providers.Address) providers.Binding { return s.plan.Standing[address] }
+	if UsesHash(s.resource, standing) != s.Object.Labels[providers.LabelUses] {
+		return verdict{reason: "what it depends on has changed since it was made"}
+	}
+	return verdict{}
+}
+
+func (s *subject) detached() verdict {
+	if s.resource.Container == nil || s.Object.Networks == nil || s.Object.State != providers.StateRunning {
+		return verdict{}
+	}
+	for _, address := range s.resource.Container.Networks {
+		if !slices.Contains(s.Object.Networks, s.plan.Standing[address].Ref.ID) {
+			return verdict{reason: "it was disconnected from " + address.String()}
+		}
+	}
+	return verdict{}
+}
+
+func (s *subject) outgrown() verdict {
+	network := s.resource.Network
+	if network == nil || network.Subnet != "" || s.Object.Capacity == 0 || network.Members <= s.Object.Capacity {
+		return verdict{}
+	}
+	return verdict{reason: fmt.Sprintf("its subnet holds %d members, and %d are declared", s.Object.Capacity, network.Members)}
+}
+
+func (s *subject) secretDiffers() verdict {
+	note := s.resource.Note
+	if note == nil || SecretDigest(note.Secret, s.Record.Attempt) == s.Object.Labels[providers.LabelSecret] {
+		return verdict{}
+	}
+	return verdict{reason: "its value is new"}
+}
+
+func (s *subject) limitsNeedRenewal() verdict {
+	changes := s.limitChanges()
+	if len(changes) == 0 || s.canResize() {
+		return verdict{}
+	}
+	return verdict{changedReason(changes) + ", which the engine can't do in place", changes}
+}
+
+func (s *subject) limitsInForce() providers.Limits {
+	switch {
+	case s.Object.Limits != nil:
+		return *s.Object.Limits
+	case s.Record.Limits != nil:
+		return *s.Record.Limits
+	default:
+		return providers.Limits{}
+	}
+}
+
+func (s *subject) limitChanges() []Change {
+	// A job that is done uses nothing, and new limits are no reason to run it again.
+	if s.resource.Container == nil && s.resource.Budget == nil || s.jobDone() {
+		return nil
+	}
+	changes := LimitChanges(s.limitsInForce(), s.resource.Limits())
+	if s.Object.SwapOpen && s.resource.Limits().Memory != 0 {
+		changes = append(changes, Change{"swap", "open", "capped with memory"})
+	}
+	return changes
+}
+
+func (s *subject) canResize() bool {
+	return s.in.CanUpdate != nil && s.in.CanUpdate(s.Object.Class, s.limitsInForce(), s.resource.Limits())
+}

@@ -1,0 +1,77 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// selectTargets keeps the steps at the targets, those for what the targets need, and those for
+// what can't stay once one of these is removed.
+func (b *builder) selectTargets() {
+	if len(b.in.Targets) == 0 {
+		return
+	}
+	linked := b.pulledAlong()
+	selected := map[providers.Address]bool{}
+	var visit func(providers.Address)
+	visit = func(address providers.Address) {
+		if selected[address] {
+			return
+		}
+		selected[address] = true
+		for _, other := range linked[address] {
+			visit(other)
+		}
+	}
+	targeted := func(address providers.Address) bool {
+		return slices.ContainsFunc(b.in.Targets, func(target providers.Address) bool { return target.Contains(address) })
+	}
+	for _, step := range b.plan.Steps {
+		if targeted(step.Address) {
+			visit(step.Address)
+		}
+	}
+	for address := range b.desired {
+		if targeted(address) {
+			visit(address)
+		}
+	}
+	b.plan.Steps = slices.DeleteFunc(b.plan.Steps, func(step Step) bool { return !selected[step.Address] })
+}
+
+// pulledAlong maps each address to those that are selected with it.
+func (b *builder) pulledAlong() map[providers.Address][]providers.Address {
+	secrets := map[providers.Address][]providers.Address{}
+	for _, resource := range b.order {
+		if resource.Note != nil {
+			secrets[resource.Address.Copy()] = append(secrets[resource.Address.Copy()], resource.Address)
+		}
+	}
+	linked := map[providers.Address][]providers.Address{}
+	for address, resource := range b.desired {
+		linked[address] = Needs(resource)
+		if resource.Container != nil {
+			// Any secret in sight may have gone into its settings.
+			linked[address] = slices.Concat(linked[address], secrets[address.Copy()], secrets[providers.Address{}])
+		}
+	}
+	removed := map[providers.Address]providers.Class{}
+	for _, step := range b.plan.Steps {
+		if step.Old != nil {
+			removed[step.Address] = step.Class
+		}
+	}
+	for _, step := range b.plan.Steps {
+		if step.Old == nil {
+			continue
+		}
+		for _, need := range step.Old.After {
+			// A container can go on while one that it merely depends on is replaced.
+			if class, goes := removed[need]; goes && (b.in.Destroy || class != providers.ClassContainer || step.Class != providers.ClassContainer) {
+				linked[need] = append(linked[need], step.Address)
+			}
+		}
+	}
+	return linked
+}
