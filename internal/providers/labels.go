@@ -69,7 +69,13 @@ func ObjectName(deployment string, address Address, class Class, attempt string)
 		attempt = ""
 	}
 	hash := Digest(deployment, address.String(), attempt)[:12]
-	return "sf-" + Slug(deployment, 14) + "-" + Slug(address.Short(), 30) + "-" + hash
+	prefix := "sf-"
+	if class == ClassNetwork && address.InSandbox() {
+		// Docker routes a container, and publishes its ports, through the network whose name sorts
+		// first. A shared service that joins a copy's network must keep its own way out.
+		prefix = "sfn-"
+	}
+	return prefix + Slug(deployment, 14) + "-" + Slug(address.Short(), 30) + "-" + hash
 }
 
 // Slug reduces text to at most limit lower-case letters, digits and inner dashes. It is never empty.
