@@ -1,0 +1,158 @@
+// Package cgroup reads, limits and removes Linux control groups, of version 1 and 2.
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// Root is where the hierarchies are mounted.
+const Root = "/sys/fs/cgroup"
+
+// Group is one cgroup, which need not exist. On version 1 it has a folder for each controller.
+type Group struct {
+	root    string
+	unified bool
+	// paths are by controller; "" is the path of all that are not listed.
+	paths map[string]string
+}
+
+// At names the group that has this path in every hierarchy under root.
+func At(root, path string) Group {
+	return Group{root: root, unified: exists(filepath.Join(root, "cgroup.controllers")), paths: map[string]string{"": path}}
+}
+
+// OfProcess is the group that a process of this machine is in.
+func OfProcess(pid int) (Group, error) {
+	table, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cgroup")
+	if err != nil {
+		return Group{}, err
+	}
+	return parseMembership(Root, string(table)), nil
+}
+
+func parseMembership(root, table string) Group {
+	g := At(root, "/")
+	for line := range strings.Lines(table) {
+		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
+		if len(fields) < 3 {
+			continue
+		}
+		for controller := range strings.SplitSeq(fields[1], ",") {
+			g.paths[controller] = fields[2]
+		}
+	}
+	return g
+}
+
+// Enclosing is the group, or the nearest one above it, whose name contains part.
+func (g Group) Enclosing(part string) (Group, bool) {
+	found := Group{root: g.root, unified: g.unified, paths: map[string]string{}}
+	for controller, own := range g.paths {
+		for len(own) > 1 && !strings.Contains(path.Base(own), part) {
+			own = path.Dir(own)
+		}
+		found.paths[controller] = own
+	}
+	return found, len(found.path("memory")) > 1
+}
+
+// Unified reports whether the group is of version 2.
+func (g Group) Unified() bool { return g.unified }
+
+// IsMachineRoot reports whether the group is the top of the machine's cgroups, and not merely of
+// those that a container is shown.
+func (g Group) IsMachineRoot() bool {
+	if g.unified {
+		return !exists(g.file("cgroup.type"))
+	}
+	return exists(filepath.Join(g.Dir("memory"), "release_agent"))
+}
+
+// Dir is the folder that holds a controller's files.
+func (g Group) Dir(controller string) string {
+	if g.unified {
+		return filepath.Join(g.root, g.path(controller))
+	}
+	return filepath.Join(g.root, controller, g.path(controller))
+}
+
+func (g Group) path(controller string) string {
+	if own, listed := g.paths[controller]; listed && !g.unified {
+		return own
+	}
+	return g.paths[""]
+}
+
+// file locates a file such as "memory.max", whose name starts with its controller.
+func (g Group) file(name string) string {
+	controller, _, _ := strings.Cut(name, ".")
+	return filepath.Join(g.Dir(controller), name)
+}
+
+// write never creates a file, so that an ordinary folder can't pass for a cgroup.
+func write(path, value string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(value)
+	return errors.Join(err, file.Close())
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// reader reads a group's files and keeps the first error. A file that is absent reads as empty:
+// its controller is off, or the group is gone.
+type reader struct {
+	Group
+	err error
+}
+
+func (r *reader) text(name string) string {
+	content, err := os.ReadFile(r.file(name))
+	if err != nil && r.err == nil && !errors.Is(err, fs.ErrNotExist) {
+		r.err = err
+	}
+	return strings.TrimSpace(string(content))
+}
+
+// noLimit is less than what version 1 shows for unlimited memory, whatever the page size.
+const noLimit = 1 << 62
+
+// parse gives zero for every spelling of "unlimited".
+func (r *reader) parse(name, text string) int64 {
+	if text == "" || text == "max" || text == "-1" {
+		return 0
+	}
+	number, err := strconv.ParseUint(text, 10, 64)
+	if err != nil && r.err == nil {
+		r.err = fmt.Errorf("reading %s: %w", r.file(name), err)
+	}
+	if number >= noLimit {
+		return 0
+	}
+	return int64(number)
+}
+
+func (r *reader) number(name string) int64 { return r.parse(name, r.text(name)) }
+
+// table reads a file of "key number" lines.
+func (r *reader) table(name string) map[string]int64 {
+	table := map[string]int64{}
+	for line := range strings.Lines(r.text(name)) {
+		if fields := strings.Fields(line); len(fields) == 2 {
+			table[fields[0]], _ = strconv.ParseInt(fields[1], 10, 64) // lines of other forms are not asked for
+		}
+	}
+	return table
+}
