@@ -152,8 +152,7 @@ func (e *Engine) start(o *object, spec *providers.Container, behaviour Behaviour
 			networks = append(networks, used.ID)
 		}
 	}
-	o.State, o.stopped = providers.StateRunning, make(chan struct{})
-	if spec != nil {
+	if o.begin(); spec != nil {
 		o.Networks = networks
 		e.run(o, spec, behaviour)
 	}
@@ -216,7 +215,7 @@ func (e *Engine) remove(ref providers.Ref, stage Stage) error {
 		return notFound(string(ref.Class), ref.ID)
 	case o.State == providers.StateRemoving:
 		return errors.New("the removal is already in progress")
-	case o.users > 0 && o.Class != providers.ClassContainer:
+	case o.inUse():
 		return providers.Classify(providers.ErrInUse, fmt.Errorf("%s %s is in use", o.Class, o.Name))
 	case stage == Completed:
 		e.erase(o)

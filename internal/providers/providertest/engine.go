@@ -58,7 +58,9 @@ type object struct {
 	providers.Object
 	serial    int
 	uses      []*object
-	users     int // the containers and links that are bound to it
+	bound     int // the objects that are bound to it
+	active    int // those of them that have started and not stopped
+	started   bool
 	settings  []string
 	behaviour Behaviour
 	stopped   chan struct{} // closed when a container has exited or gone
@@ -120,7 +122,7 @@ func (e *Engine) Plant(class providers.Class, name string, labels providers.Labe
 		return providers.Ref{}, false
 	}
 	e.register(o)
-	o.State = providers.StateRunning
+	o.begin()
 	return o.Ref(), true
 }
 
@@ -221,14 +223,26 @@ func (e *Engine) reserve(o *object) bool {
 // register is the last stage.
 func (e *Engine) register(o *object) {
 	e.objects[key{o.Class, o.ID}] = o
-	o.countAsUser(1)
+	o.count(1, 0)
 }
 
-func (o *object) countAsUser(delta int) {
+func (o *object) count(bound, active int) {
 	for _, used := range o.uses {
 		if used != nil {
-			used.users += delta
+			used.bound, used.active = used.bound+bound, used.active+active
 		}
+	}
+}
+
+// inUse follows Docker, where even a stopped container holds a volume, but not a network.
+func (o *object) inUse() bool {
+	return o.Class != providers.ClassContainer && o.active > 0 || o.Class == providers.ClassVolume && o.bound > 0
+}
+
+func (o *object) begin() {
+	if o.State = providers.StateRunning; !o.started {
+		o.started, o.stopped = true, make(chan struct{})
+		o.count(0, 1)
 	}
 }
 
@@ -239,7 +253,7 @@ func (e *Engine) erase(o *object) {
 		return
 	}
 	o.exit(137, false)
-	o.countAsUser(-1)
+	o.count(-1, 0)
 	delete(e.objects, key{o.Class, o.ID})
 	name := key{o.Class, o.Name}
 	if e.names[name] = slices.DeleteFunc(e.names[name], func(holder *object) bool { return holder == o }); len(e.names[name]) == 0 {
@@ -248,6 +262,10 @@ func (e *Engine) erase(o *object) {
 }
 
 func (o *object) exit(code int, oomKilled bool) {
+	if o.started {
+		o.started = false
+		o.count(0, -1)
+	}
 	select {
 	case <-o.stopped:
 	default:
