@@ -1,0 +1,153 @@
+// Package apply carries out a plan. It alone changes the engine, and it journals every
+// change before it makes it.
+//
+// Cancelling a context stops new work. It never cancels a call that changes the engine:
+// that would turn one failure into many unknowns.
+package apply
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/redact"
+	"github.com/sandform/sandform/internal/state"
+)
+
+// Journal makes entries durable before it returns.
+type Journal interface {
+	Append(entries ...state.Entry) error
+}
+
+// Vault makes a secret's value durable before it returns.
+type Vault interface {
+	PutSecret(address providers.Address, value string) error
+}
+
+// Tuning bounds the work.
+type Tuning struct {
+	// Parallelism caps how many objects this process starts, or removes, at once.
+	Parallelism int
+	// MaxStarting caps the containers that start at once across processes; zero for no cap.
+	MaxStarting int
+	// Attempts is how often an engine fault is met before giving up.
+	Attempts   int
+	KeepFailed bool
+	// EngineTimeout bounds each engine call.
+	EngineTimeout time.Duration
+	// SettleTimeout bounds the wait for an unknown create or a removal to come to an end.
+	SettleTimeout time.Duration
+}
+
+// DefaultTuning suits an engine on the same host.
+func DefaultTuning() Tuning {
+	return Tuning{Parallelism: 8, Attempts: 5, EngineTimeout: time.Minute, SettleTimeout: 30 * time.Second}
+}
+
+// Validate names the first value that makes no sense.
+func (t Tuning) Validate() error {
+	switch {
+	case t.Parallelism < 1:
+		return fmt.Errorf("-parallelism must be at least 1, not %d", t.Parallelism)
+	case t.Attempts < 1:
+		return fmt.Errorf("-attempts must be at least 1, not %d", t.Attempts)
+	case t.MaxStarting < 0:
+		return fmt.Errorf("SANDFORM_MAX_STARTING must be at least 1, not %d", t.MaxStarting)
+	case t.EngineTimeout <= 0:
+		return fmt.Errorf("-engine-timeout must be more than zero, not %s", t.EngineTimeout)
+	case t.SettleTimeout <= 0:
+		return fmt.Errorf("-settle-timeout must be more than zero, not %s", t.SettleTimeout)
+	default:
+		return nil
+	}
+}
+
+// Config is what an Applier works with. From Log on, the fields are optional.
+type Config struct {
+	Provider   providers.Provider
+	Journal    Journal
+	Vault      Vault
+	Deployment string
+	Project    string
+	Tuning     Tuning
+
+	Log      hclog.Logger
+	Events   func(Event)
+	Redactor *redact.Redactor
+	// SaveLog keeps a failed attempt's output, and returns its path.
+	SaveLog func(name string, content []byte) (string, error)
+	// Gate admits one starting container, across processes.
+	Gate func(ctx context.Context) (release func(), err error)
+	// NewAttempt makes an attempt's id; a simulation makes it repeatable.
+	NewAttempt func(address providers.Address) string
+	// Self identifies this process, as the owner of its throwaway containers.
+	Self func() string
+}
+
+// Applier changes one deployment.
+type Applier struct {
+	Config
+	slots chan struct{}
+	// halt ends all new work, when state can't be written or the engine hangs.
+	halted context.Context
+	halt   context.CancelCauseFunc
+	hurry  atomic.Bool
+
+	mu    sync.Mutex
+	leaks []Leak
+	// abandoned has the attempts whose create was given up on without ever being seen.
+	abandoned map[string]bool
+}
+
+// New returns an Applier.
+func New(config Config) *Applier {
+	if config.Log == nil {
+		config.Log = hclog.NewNullLogger()
+	}
+	if config.NewAttempt == nil {
+		config.NewAttempt = func(providers.Address) string { return RandomHex(8) }
+	}
+	a := &Applier{Config: config, slots: make(chan struct{}, config.Tuning.Parallelism), abandoned: map[string]bool{}}
+	a.halted, a.halt = context.WithCancelCause(context.Background())
+	return a
+}
+
+// Hurry shortens every graceful stop, for a clean-up that may itself be killed soon.
+func (a *Applier) Hurry() { a.hurry.Store(true) }
+
+// RandomHex returns size random bytes, in hex.
+func RandomHex(size int) string {
+	random := make([]byte, size)
+	_, _ = rand.Read(random) // it never fails
+	return hex.EncodeToString(random)
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// working returns a context that ends with ctx, or when the applier halts.
+func (a *Applier) working(ctx context.Context) (context.Context, func()) {
+	work, cancel := context.WithCancelCause(a.halted)
+	if ctx.Err() != nil {
+		cancel(errInterrupted)
+	}
+	stop := context.AfterFunc(ctx, func() { cancel(errInterrupted) })
+	return work, func() { stop(); cancel(nil) }
+}
+
+// journal halts the applier if the entries can't be made durable.
+func (a *Applier) journal(entries ...state.Entry) error {
+	err := a.Journal.Append(entries...)
+	if err != nil {
+		a.halt(err)
+		return final(err)
+	}
+	return nil
+}

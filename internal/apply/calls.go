@@ -1,0 +1,90 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// change makes a call that alters the engine. Nothing but its bound can cancel it.
+func (a *Applier) change(bound time.Duration, call func(context.Context) error) error {
+	return a.within(context.Background(), bound, call)
+}
+
+// within bounds a call. If the bound passes, it finds out whether the whole engine hangs,
+// so that a thousand steps don't each wait for theirs.
+func (a *Applier) within(ctx context.Context, bound time.Duration, call func(context.Context) error) error {
+	bounded, cancel := context.WithTimeout(ctx, bound)
+	defer cancel()
+	err := call(bounded)
+	if err == nil || ctx.Err() != nil || bounded.Err() == nil {
+		return err
+	}
+	if a.halted.Err() == nil && a.engineHangs() {
+		a.halt(errors.New("the engine does not answer"))
+	}
+	// A late answer must not pass for the engine's word, so the error keeps no class but this.
+	return fmt.Errorf("the engine did not answer within %s: %w", bound, context.DeadlineExceeded)
+}
+
+func (a *Applier) engineHangs() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), min(a.Tuning.EngineTimeout, 15*time.Second))
+	defer cancel()
+	_, err := a.Provider.Lookup(ctx, providers.ClassContainer, "sf-ping")
+	return err != nil && ctx.Err() != nil
+}
+
+// Ask makes a call that changes nothing, bounded, and tries again after an engine fault.
+// An answer with a class is the engine's word, and a timeout has already used its patience.
+func (a *Applier) Ask(ctx context.Context, call func(context.Context) error) error {
+	for try := 1; ; try++ {
+		err := a.within(ctx, a.Tuning.EngineTimeout, call)
+		if err == nil || try >= a.Tuning.Attempts || hadNoEffect(err) || errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		a.Log.Debug("engine call failed", "try", try, "error", err)
+		if pause(ctx, backoff(try)/4) != nil {
+			return err
+		}
+	}
+}
+
+// inspect outlasts a restart of the engine, unlike Ask: a workload's fate hangs on the answer.
+func (a *Applier) inspect(ctx context.Context, ref providers.Ref) (object providers.Object, err error) {
+	for try := 1; ; try++ {
+		err = a.Ask(ctx, func(ctx context.Context) (err error) {
+			object, err = a.Provider.Inspect(ctx, ref)
+			return err
+		})
+		if !errors.Is(err, providers.ErrUnreachable) || try >= a.Tuning.Attempts || pause(ctx, backoff(try)) != nil {
+			return object, err
+		}
+	}
+}
+
+// backoff is the wait after the given number of failures.
+func backoff(failures int) time.Duration {
+	return min(500*time.Millisecond<<min(failures-1, 5), 10*time.Second)
+}
+
+// poller waits a little longer each time, so that a quick answer is seen at once and a slow one costs few calls.
+type poller struct{ wait time.Duration }
+
+func (p *poller) pause(ctx context.Context) error {
+	p.wait = min(max(p.wait*3/2, 20*time.Millisecond), time.Second)
+	return pause(ctx, p.wait)
+}
+
+func pause(ctx context.Context, duration time.Duration) error {
+	timer := time.NewTimer(duration)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-timer.C:
+		return nil
+	}
+}

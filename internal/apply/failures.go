@@ -1,0 +1,34 @@
+package apply
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// The classes of failure. One of no class is an engine fault, and is tried again up to Attempts.
+var (
+	// errFinal is never tried again.
+	errFinal = errors.New("final")
+	// errWorkload is the workload's own failure, and is tried again as its retries say.
+	errWorkload = errors.New("the workload failed")
+	// errSkipped ends a step that was not at fault itself.
+	errSkipped = errors.New("skipped")
+)
+
+func final(err error) error   { return providers.Classify(errFinal, err) }
+func skipped(err error) error { return providers.Classify(errSkipped, err) }
+
+func workloadFailure(format string, args ...any) error {
+	return providers.Classify(errWorkload, fmt.Errorf(format, args...))
+}
+
+func isFinal(err error) bool {
+	return errors.Is(err, errFinal) || errors.Is(err, errSkipped) || errors.Is(err, providers.ErrRefused)
+}
+
+// hadNoEffect reports whether a failed create provably made nothing.
+func hadNoEffect(err error) bool {
+	return errors.Is(err, providers.ErrRefused) || errors.Is(err, providers.ErrNotFound) || errors.Is(err, providers.ErrUnreachable)
+}

@@ -1,0 +1,102 @@
+package apply
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+const (
+	savedLines = 2000
+	savedBytes = 1 << 20
+	shownLines = 20
+)
+
+// showOutput fetches, shows and saves a failed container's last lines, while it still exists.
+func (c *creation) showOutput() {
+	output := &tailBuffer{limit: savedBytes}
+	shared := &lockedWriter{to: output}
+	// A value may be split across the reads of one stream, so each has its own redactor.
+	stdout, stderr := c.Redactor.Writer(shared), c.Redactor.Writer(shared)
+	err := c.within(context.Background(), c.settleBound(), func(ctx context.Context) error {
+		return c.Provider.Logs(ctx, c.record.ID, providers.LogsRequest{Tail: savedLines, Stdout: stdout, Stderr: stderr})
+	})
+	_, _ = stdout.Close(), stderr.Close()
+	if err != nil {
+		c.Log.Warn("could not fetch logs", "address", c.resource.Address.String(), "error", err)
+	}
+	if len(output.data) > 0 {
+		name := providers.Slug(c.resource.Address.Short(), 60) + "-" + c.record.Attempt
+		c.tell(Event{Kind: EventOutput, Message: output.lastLines(shownLines), LogFile: c.saveLog(name, output)})
+	}
+}
+
+// saveLog returns the file's path, or "" if it could not be written, which stops nothing.
+func (a *Applier) saveLog(name string, output *tailBuffer) string {
+	if a.SaveLog == nil {
+		return ""
+	}
+	path, err := a.SaveLog(name, output.data)
+	if err != nil {
+		a.Log.Warn("could not save logs", "error", err)
+		return ""
+	}
+	return path
+}
+
+// tailBuffer keeps the end of what is written to it: at least limit bytes, and at most twice that.
+type tailBuffer struct {
+	limit int
+	data  []byte
+}
+
+func (t *tailBuffer) Write(p []byte) (int, error) {
+	if t.data = append(t.data, p...); len(t.data) > 2*t.limit {
+		t.data = append(t.data[:0], t.data[len(t.data)-t.limit:]...)
+	}
+	return len(p), nil
+}
+
+func (t *tailBuffer) lastLines(count int) string {
+	const mostBytes = 16 << 10
+	lines := strings.Split(strings.TrimRight(string(t.data[max(0, len(t.data)-mostBytes):]), "\r\n"), "\n")
+	return strings.Join(lines[max(0, len(lines)-count):], "\n")
+}
+
+// lockedWriter lets two streams share a writer.
+type lockedWriter struct {
+	mu sync.Mutex
+	to io.Writer
+}
+
+func (l *lockedWriter) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.to.Write(p)
+}
+
+// lineMatcher calls found when a line matches, also one that has no end yet, such as a prompt.
+type lineMatcher struct {
+	pattern *regexp.Regexp
+	found   func()
+	open    []byte
+}
+
+func (m *lineMatcher) Write(p []byte) (int, error) {
+	const longestLine = 64 << 10
+	for piece := range bytes.Lines(p) {
+		m.open = append(m.open[max(0, len(m.open)-longestLine):], piece...)
+		if m.pattern.Match(bytes.TrimRight(m.open, "\r\n")) {
+			m.found()
+		}
+		if piece[len(piece)-1] == '\n' {
+			m.open = m.open[:0]
+		}
+	}
+	return len(p), nil
+}

@@ -1,0 +1,117 @@
+package apply
+
+import (
+	"encoding/json"
+	"maps"
+	"strconv"
+
+	"github.com/sandform/sandform/internal/plan"
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/state"
+)
+
+// order is one object to be made, with all that it is made on top of.
+type order struct {
+	resource *providers.Resource
+	action   plan.Action
+	imageID  string
+	// bindings has what the resource uses and, for a job, what it depends on.
+	bindings map[providers.Address]providers.Binding
+	// owner and after are set for a throwaway container.
+	owner string
+	after []providers.Address
+}
+
+// newAttempt returns the intent to journal and the request that follows it.
+func (a *Applier) newAttempt(o *order) (state.Record, providers.Request) {
+	address, class := o.resource.Address, o.resource.Class()
+	attempt := a.NewAttempt(address)
+	record := plan.RecordFor(o.resource, state.Record{
+		Key: attempt, Phase: state.PhaseCreating, Attempt: attempt, ImageID: o.imageID, Owner: o.owner,
+		Name: providers.ObjectName(a.Deployment, address, class, attempt),
+	})
+	if o.owner != "" {
+		record.Spec = nil // never compared, and a caller's environment may hold secrets
+		record.After = append(record.After, o.after...)
+	}
+	return record, providers.Request{
+		Name: record.Name, Class: class, Labels: a.labels(o, &record),
+		Resource: withLimitsInEnv(*o.resource), ImageID: o.imageID, Bound: o.bindings,
+	}
+}
+
+func (a *Applier) ownerLabels(record *state.Record) providers.Labels {
+	labels := providers.Labels{
+		providers.LabelDeployment: a.Deployment,
+		providers.LabelAddress:    record.Address.String(),
+		providers.LabelAttempt:    record.Attempt,
+		providers.LabelClass:      string(record.Class),
+	}
+	if a.Project != "" {
+		labels[providers.LabelProject] = a.Project
+	}
+	return labels
+}
+
+// maxAfterInLabel keeps labels small. Past it, only the order that the engine insists on survives a loss of state.
+const maxAfterInLabel = 64
+
+func (a *Applier) labels(o *order, record *state.Record) providers.Labels {
+	resource := o.resource
+	labels := a.ownerLabels(record)
+	labels[providers.LabelSpec] = plan.Describe(resource).Hash(record.Attempt)
+	labels[providers.LabelUses] = plan.UsesHash(resource, func(address providers.Address) providers.Binding { return o.bindings[address] })
+	labels[providers.LabelOwner] = record.Owner
+	labels[providers.LabelAfter] = jsonList(record.After)
+	if len(record.After) > maxAfterInLabel {
+		labels[providers.LabelAfter] = jsonList(resource.Uses())
+	}
+	if record.Idle {
+		labels[providers.LabelIdle] = "true"
+	}
+	if resource.Container != nil {
+		labels[providers.LabelPorts] = jsonList(resource.Container.Ports)
+	}
+	if note := resource.Note; note != nil {
+		labels[providers.LabelNote] = note.Text
+		if note.Secret != "" {
+			labels[providers.LabelSecret] = plan.SecretDigest(note.Secret, record.Attempt)
+		}
+	}
+	maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
+	return labels
+}
+
+func jsonList[T providers.Address | providers.Port](items []T) string {
+	if len(items) == 0 {
+		return ""
+	}
+	text, _ := json.Marshal(items) // both types always encode
+	return string(text)
+}
+
+// withLimitsInEnv tells a workload its limits, since it sees all of the host's cores and memory.
+// They are no part of the spec, so that limits can still change in place.
+func withLimitsInEnv(resource providers.Resource) providers.Resource {
+	if resource.Container == nil {
+		return resource
+	}
+	container := *resource.Container
+	memory := providers.Unlimited
+	if container.Limits.Memory != 0 {
+		memory = strconv.FormatInt(container.Limits.Memory, 10)
+	}
+	container.Env = map[string]string{"SANDFORM_CPU": providers.FormatCPU(container.Limits.MilliCPU), "SANDFORM_MEMORY": memory}
+	maps.Copy(container.Env, resource.Container.Env)
+	resource.Container = &container
+	return resource
+}
+
+func (a *Applier) placeholderFor(record *state.Record) providers.Request {
+	labels := a.ownerLabels(record)
+	labels[providers.LabelPlaceholder] = "true"
+	return providers.Request{
+		Name: record.Name, Class: record.Class, Labels: labels, ImageID: record.ImageID,
+		Resource: providers.Resource{Address: record.Address}, Placeholder: true,
+	}
+}

@@ -1,0 +1,137 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/sandform/sandform/internal/plan"
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/state"
+)
+
+// run is one plan being carried out.
+type run struct {
+	*Applier
+	plan   *plan.Plan
+	tasks  []*task
+	images map[providers.ImageRef]*fetched
+	// providing has the task that gives each address its object.
+	providing map[providers.Address]*task
+	// blocked has the addresses where something old is not confirmed gone.
+	blocked map[providers.Address]bool
+}
+
+// task is one step's progress. The fields below done may be read once it is closed.
+type task struct {
+	step  *plan.Step
+	began time.Time
+	done  chan struct{}
+
+	err     error
+	binding providers.Binding
+	ports   []providers.Port
+}
+
+func (t *task) ended() bool {
+	select {
+	case <-t.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Run carries out a plan in phases: images first, so that a failed pull removes nothing; then
+// removals, which free names, ports and memory; then updates; then what is new. Within a phase,
+// steps run side by side as their dependencies allow. A failure skips its dependents and lets
+// the rest finish.
+func (a *Applier) Run(ctx context.Context, p *plan.Plan) *Result {
+	work, stop := a.working(ctx)
+	defer stop()
+	r := newRun(a, p)
+	if len(p.Refresh) > 0 {
+		entries := make([]state.Entry, len(p.Refresh))
+		for i, record := range p.Refresh {
+			entries[i] = state.Put(record)
+		}
+		_ = a.journal(entries...) // a failure halts the applier, and is reported below
+	}
+	r.fetchImages(work)
+	r.removeOld(work)
+	r.resize(work)
+	r.provide(work)
+	a.sweep()
+
+	result := &Result{Leaks: a.TakeLeaks(), Err: context.Cause(a.halted)}
+	for _, t := range r.tasks {
+		result.Steps = append(result.Steps, StepResult{t.step.Address, t.step.Action, outcomeOf(t.err), t.err})
+	}
+	result.Interrupted = ctx.Err() != nil && result.Failed()
+	return result
+}
+
+func newRun(a *Applier, p *plan.Plan) *run {
+	r := &run{
+		Applier: a, plan: p, images: map[providers.ImageRef]*fetched{},
+		providing: make(map[providers.Address]*task, len(p.Steps)), blocked: map[providers.Address]bool{},
+	}
+	for i := range p.Steps {
+		t := &task{step: &p.Steps[i], done: make(chan struct{})}
+		r.tasks = append(r.tasks, t)
+		if t.step.Resource != nil {
+			r.providing[t.step.Address] = t
+		}
+	}
+	return r
+}
+
+// each runs work for every unfinished task that is wanted, side by side.
+func (r *run) each(wanted func(*plan.Step) bool, work func(*task)) {
+	var group sync.WaitGroup
+	for _, t := range r.tasks {
+		if !t.ended() && wanted(t.step) {
+			group.Go(func() { work(t) })
+		}
+	}
+	group.Wait()
+}
+
+func (r *run) begin(t *task) {
+	if t.began.IsZero() {
+		t.began = time.Now()
+		r.emit(Event{Kind: EventStarted, Address: t.step.Address, Action: t.step.Action})
+	}
+}
+
+func (r *run) finish(t *task, err error) {
+	event := Event{Kind: EventDone, Address: t.step.Address, Action: t.step.Action, ID: t.binding.Ref.ID, Name: t.binding.Name, Ports: t.ports}
+	if !t.began.IsZero() {
+		event.Elapsed = time.Since(t.began)
+	}
+	if t.step.Action == plan.Remove {
+		event.ID, event.Name = t.step.Old.ID, t.step.Old.Name
+	}
+	if err != nil {
+		event.Kind, event.Message = EventFailed, err.Error()
+		if outcomeOf(err) == OutcomeSkipped {
+			event.Kind = EventSkipped
+		}
+	}
+	t.err = err
+	r.Log.Debug("step ended", "address", t.step.Address.String(), "action", string(t.step.Action), "outcome", string(outcomeOf(err)), "elapsed", event.Elapsed)
+	r.emit(event)
+	close(t.done)
+}
+
+func outcomeOf(err error) Outcome {
+	switch {
+	case err == nil:
+		return OutcomeDone
+	case errors.Is(err, errSkipped) && !errors.Is(err, errFinal):
+		return OutcomeSkipped
+	default:
+		return OutcomeFailed
+	}
+}

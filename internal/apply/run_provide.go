@@ -1,0 +1,192 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sandform/sandform/internal/plan"
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/state"
+)
+
+// provide gives every remaining address its object: new, adopted, or as it stands.
+func (r *run) provide(ctx context.Context) {
+	// A copy's containers wait for its secrets to be durable and for its links to be in force.
+	secrets, links := map[providers.Address][]providers.Address{}, map[providers.Address][]providers.Address{}
+	for _, t := range r.tasks {
+		address := t.step.Address
+		switch resource := t.step.Resource; {
+		case resource == nil:
+		case resource.Note != nil:
+			secrets[address.Copy()] = append(secrets[address.Copy()], address)
+		case resource.Link != nil && r.waitsForNoSandbox(resource.Link.Container, map[providers.Address]bool{}):
+			links[address.Copy()] = append(links[address.Copy()], address)
+		}
+	}
+	r.each(func(step *plan.Step) bool { return step.Resource != nil }, func(t *task) {
+		resource := t.step.Resource
+		beforeCreate, beforeStart := resource.Uses(), resource.DependsOn
+		if resource.Container != nil {
+			scope := resource.Address.Copy()
+			beforeCreate = slices.Concat(beforeCreate, secrets[scope], secrets[providers.Address{}])
+			beforeStart = slices.Concat(beforeStart, links[scope])
+		}
+		if t.step.Makes() {
+			r.finish(t, r.makeNew(ctx, t, beforeCreate, beforeStart))
+		} else {
+			r.finish(t, r.takeOver(ctx, t))
+		}
+	})
+}
+
+// waitsForNoSandbox reports whether a copy can wait for this container without waiting for itself.
+func (r *run) waitsForNoSandbox(address providers.Address, seen map[providers.Address]bool) bool {
+	t := r.providing[address]
+	if t == nil || seen[address] {
+		return true
+	}
+	seen[address] = true
+	return !address.InSandbox() && !slices.ContainsFunc(t.step.Resource.DependsOn, func(need providers.Address) bool {
+		return !r.waitsForNoSandbox(need, seen)
+	})
+}
+
+// makeNew creates a container while what it depends on is still starting, and holds back only
+// its start. A job's labels name the very objects that it ran after, so it waits from the outset.
+func (r *run) makeNew(ctx context.Context, t *task, beforeCreate, beforeStart []providers.Address) error {
+	resource := t.step.Resource
+	if r.blocked[resource.Address] {
+		return skipped(errors.New("what held its address was not removed"))
+	}
+	imageID, err := r.imageFor(resource)
+	if err != nil {
+		return err
+	}
+	bound := resource.Uses()
+	if resource.Container != nil && resource.Container.Job {
+		bound, beforeCreate = plan.Needs(resource), append(beforeCreate, beforeStart...)
+	}
+	if err := r.await(beforeCreate); err != nil {
+		return err
+	}
+	bindings, err := r.bindings(bound)
+	if err != nil {
+		return err
+	}
+	c := &creation{
+		Applier: r.Applier,
+		order:   &order{resource: resource, action: t.step.Action, imageID: imageID, bindings: bindings},
+		slot:    &slot{applier: r.Applier, gated: resource.Container != nil},
+	}
+	c.awaitStart = func(context.Context) error {
+		if slices.ContainsFunc(beforeStart, r.pending) {
+			c.slot.give()
+		}
+		return r.await(beforeStart)
+	}
+	if err := c.slot.take(ctx); err != nil {
+		return err
+	}
+	r.begin(t)
+	if err := c.bringUp(ctx); err != nil {
+		return err
+	}
+	t.binding = providers.Binding{Ref: c.record.Ref(r.Deployment), Name: c.record.Name, Resource: *resource}
+	t.ports = c.seen.Ports
+	return nil
+}
+
+// takeOver records an object that stays. An adopted container must first pass its check; if
+// it doesn't, it is left tainted for the next plan to replace, since this one didn't show that.
+func (r *run) takeOver(ctx context.Context, t *task) error {
+	resource := t.step.Resource
+	if ctx.Err() != nil && !t.step.Resize {
+		return skipped(context.Cause(ctx))
+	}
+	r.begin(t)
+	record := plan.RecordFor(resource, *t.step.Current)
+	if t.step.Action == plan.Adopt && resource.Container != nil {
+		if err := r.vouchFor(ctx, t, record); err != nil {
+			return err
+		}
+	}
+	if t.step.Action == plan.Adopt && resource.Note != nil {
+		if err := r.Vault.PutSecret(resource.Address, resource.Note.Secret); err != nil {
+			r.halt(err)
+			return err
+		}
+	}
+	t.binding = r.plan.Standing[resource.Address]
+	record.Phase = state.PhaseReady
+	return r.journal(state.Put(record))
+}
+
+func (r *run) vouchFor(ctx context.Context, t *task, record state.Record) error {
+	c := &creation{
+		Applier: r.Applier, order: &order{resource: t.step.Resource, action: plan.Adopt},
+		slot: &slot{applier: r.Applier}, number: 1, record: record,
+	}
+	if err := c.slot.take(ctx); err != nil {
+		return err
+	}
+	defer c.slot.give()
+	err := c.refresh(ctx)
+	if err == nil {
+		err = c.awaitReady(ctx)
+	}
+	if errors.Is(err, errWorkload) {
+		c.showOutput()
+		record.Phase, record.Cause = state.PhaseCreated, r.Redactor.String(err.Error())
+		return errors.Join(fmt.Errorf("%w; it is tainted, and the next apply replaces it", err), r.journal(state.Put(record)))
+	}
+	t.ports = c.seen.Ports
+	return err
+}
+
+func (r *run) imageFor(resource *providers.Resource) (string, error) {
+	if resource.Container == nil {
+		return "", nil
+	}
+	if image := r.images[plan.ImageOf(resource.Container)]; image != nil {
+		return image.id, image.err
+	}
+	return "", nil
+}
+
+func (r *run) pending(address providers.Address) bool {
+	t := r.providing[address]
+	return t != nil && !t.ended()
+}
+
+// await waits for the steps at these addresses. Each ends by itself, also when the work is stopped.
+func (r *run) await(addresses []providers.Address) error {
+	for _, address := range addresses {
+		if t := r.providing[address]; t != nil {
+			if <-t.done; t.err != nil {
+				return skipped(fmt.Errorf("it needs %s, which is not ready", address))
+			}
+		}
+	}
+	return nil
+}
+
+// bindings may be called once the addresses have been awaited.
+func (r *run) bindings(addresses []providers.Address) (map[providers.Address]providers.Binding, error) {
+	if len(addresses) == 0 {
+		return nil, nil
+	}
+	bindings := make(map[providers.Address]providers.Binding, len(addresses))
+	for _, address := range addresses {
+		binding, stands := r.plan.Standing[address]
+		if t := r.providing[address]; t != nil {
+			binding, stands = t.binding, true
+		}
+		if !stands {
+			return nil, fmt.Errorf("it needs %s, which does not exist; run `sandform apply`", address)
+		}
+		bindings[address] = binding
+	}
+	return bindings, nil
+}

@@ -1,0 +1,60 @@
+package apply
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sandform/sandform/internal/plan"
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// resize changes limits in place. On cgroup v1 a child's CPU quota may not exceed its
+// parent's, so a budget is raised before its containers and lowered after them.
+func (r *run) resize(ctx context.Context) {
+	isBudget := func(step *plan.Step) bool { return step.Resize && step.Class == providers.ClassBudget }
+	toDeclared := func(t *task) { r.setLimits(ctx, t, t.step.Resource.Limits()) }
+	r.each(isBudget, func(t *task) { r.setLimits(ctx, t, raisedLimits(t.step)) })
+	r.each(func(step *plan.Step) bool { return step.Resize && !isBudget(step) }, toDeclared)
+	r.each(func(step *plan.Step) bool { return isBudget(step) && raisedLimits(step) != step.Resource.Limits() }, toDeclared)
+}
+
+// raisedLimits is the declared budget, with the present CPU if that is higher.
+func raisedLimits(step *plan.Step) providers.Limits {
+	limits, present := step.Resource.Limits(), step.Current.Limits.MilliCPU
+	if limits.MilliCPU != 0 && (present == 0 || present > limits.MilliCPU) {
+		limits.MilliCPU = present
+	}
+	return limits
+}
+
+// setLimits ends the task if it fails. It needs no journal: every plan reads the limits in force.
+func (r *run) setLimits(ctx context.Context, t *task, limits providers.Limits) {
+	turn := &slot{applier: r.Applier}
+	err := turn.take(ctx)
+	if err == nil {
+		r.begin(t)
+		err = r.update(ctx, t.step.Current.Ref(r.Deployment), limits)
+		turn.give()
+	}
+	if err != nil {
+		r.finish(t, err)
+	}
+}
+
+func (a *Applier) update(ctx context.Context, ref providers.Ref, limits providers.Limits) error {
+	for try := 1; ; try++ {
+		err := a.change(a.Tuning.EngineTimeout, func(ctx context.Context) error { return a.Provider.Update(ctx, ref, limits) })
+		if err == nil {
+			break
+		}
+		lasting := isFinal(err) || errors.Is(err, providers.ErrNotFound) || errors.Is(err, context.DeadlineExceeded)
+		if lasting || try >= a.Tuning.Attempts || pause(ctx, backoff(try)) != nil {
+			return err
+		}
+	}
+	object, err := a.inspect(context.WithoutCancel(ctx), ref)
+	if err != nil {
+		return err
+	}
+	return checkLimits(&object, limits)
+}
