@@ -1,0 +1,17 @@
+package providers
+
+import "context"
+
+type nameKey struct{}
+
+// WithName tells the provider the engine name of the object that calls under ctx are about.
+// It is only a hint, which saves a search on an engine that can't find an object by its id.
+func WithName(ctx context.Context, name string) context.Context {
+	return context.WithValue(ctx, nameKey{}, name)
+}
+
+// NameHint returns what WithName was given, or "". The id still decides which object is meant.
+func NameHint(ctx context.Context) string {
+	name, _ := ctx.Value(nameKey{}).(string)
+	return name
+}
