@@ -1,0 +1,158 @@
+// Package config turns HCL files into resolved resources.
+//
+// Load reads what is the same for every run of a configuration: its text, variables and provider
+// settings. Resolve then makes the copies of each block and lowers them to providers.Resource.
+// Mistakes accumulate as Diagnostics, so that one run shows them all.
+package config
+
+import (
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Stated limits. Input past them is refused before it costs much time or memory.
+const (
+	maxSourceSize = 4 << 20  // of a configuration or variable file
+	maxDataSize   = 64 << 20 // of a file that a configuration reads
+	maxNesting    = 100      // brackets, blocks and templates inside each other
+	maxOperators  = 5000     // in one expression
+	maxReferences = 1000     // locals and blocks that each refer to the next
+	maxResources  = 100_000
+)
+
+// Options say which configuration to load.
+type Options struct {
+	// Dir is the working directory, absolute.
+	Dir string
+	// Files are as typed; with none, sandform.hcl and *.sandform.hcl in Dir are read.
+	Files []string
+	// Vars are NAME=VALUE. They win over VarFiles, which win over Environ.
+	Vars     []string
+	VarFiles []string
+	// Environ gives SANDFORM_VAR_name, and HOME.
+	Environ []string
+	// Drivers give the schemas of provider blocks.
+	Drivers []providers.Driver
+	// Validating checks the configuration for any values of its variables: a required one that
+	// is unset is unknown. The resources of such a module are not fit to be applied.
+	Validating bool
+}
+
+// Module is a configuration with its variables set.
+type Module struct {
+	// Dir is the folder of the first file.
+	Dir string
+	// Project is empty unless it is declared.
+	Project string
+	// Providers has an entry for each provider block.
+	Providers map[string]providers.Settings
+
+	workDir    string
+	validating bool
+	disk       *disk
+	files      []*source          // the configuration, in order
+	sources    map[string]*source // the same and the variable files, by name
+	warnings   []*finding
+
+	project        *hclsyntax.Attribute
+	variables      map[string]*variable
+	locals         map[string]*hclsyntax.Attribute
+	outputs        map[string]*hclsyntax.Block
+	providerBlocks map[string]*hclsyntax.Block
+	blocks         declarations
+}
+
+// ResolveOptions steer one resolution of a module.
+type ResolveOptions struct {
+	// Secret gives the value of each secret; nil gives stand-ins.
+	Secret func(providers.Address) string
+	// Only, if set, is the one sandbox copy to resolve beside the top level. The checks that
+	// span copies are left out, and outputs that look at other copies fail.
+	Only providers.Address
+}
+
+// Config is a resolved configuration.
+type Config struct {
+	// Resources are in the order of their declaration. A secret is a Note.
+	Resources []providers.Resource
+	// Builds are the image blocks. A container that uses one has its Tag as Image.
+	Builds []providers.Build
+	// SensitiveValues are what to redact: sensitive variables, secrets, and the values derived
+	// from them that reach a setting or a local.
+	SensitiveValues []string
+	// Warnings is nil if there are none.
+	Warnings *Diagnostics
+
+	resolver *resolver
+}
+
+// Load reads a configuration and sets its variables. Mistakes come as *Diagnostics.
+func Load(o Options) (*Module, error) {
+	paths, err := Find(o.Dir, o.Files)
+	if err != nil {
+		return nil, err
+	}
+	m, report := newModule(o.Dir, newDisk(o.Environ)), &reporter{}
+	m.validating = o.Validating
+	for _, path := range paths {
+		if text, ok := readSource(displayName(o.Dir, path), path, report); ok {
+			m.addFile(path, text, report)
+		}
+	}
+	return m.finish(report, o.Drivers, func() { m.setVariables(m.readInputs(o, report), report) })
+}
+
+func newModule(workDir string, d *disk) *Module {
+	return &Module{
+		Providers:      map[string]providers.Settings{},
+		workDir:        workDir,
+		disk:           d,
+		sources:        map[string]*source{},
+		variables:      map[string]*variable{},
+		locals:         map[string]*hclsyntax.Attribute{},
+		outputs:        map[string]*hclsyntax.Block{},
+		providerBlocks: map[string]*hclsyntax.Block{},
+	}
+}
+
+// finish takes a module from parsed files to loaded.
+func (m *Module) finish(report *reporter, drivers []providers.Driver, setVariables func()) (*Module, error) {
+	if report.failed() { // after a syntax error, other messages would mislead
+		return nil, m.render(report.findings, nil)
+	}
+	for _, file := range m.files {
+		m.declare(file.body, report)
+	}
+	setVariables()
+
+	early := newResolver(m, ResolveOptions{}, report)
+	env := early.newEvaluator(phaseLoad).topEnv()
+	m.validateVariables(env)
+	m.readProject(env)
+	m.readProviders(env, drivers)
+	if report.failed() {
+		late := newResolver(m, ResolveOptions{}, report)
+		late.resolve()
+		return nil, m.render(report.findings, late.sensitive)
+	}
+	m.warnings = report.findings
+	return m, nil
+}
+
+// Resolve makes the copies of each block and lowers them to resources. It may be called more
+// than once, and reads each file only the first time. Mistakes come as *Diagnostics.
+func (m *Module) Resolve(o ResolveOptions) (*Config, error) {
+	report := &reporter{findings: append([]*finding(nil), m.warnings...)}
+	r := newResolver(m, o, report)
+	r.resolve()
+	diags := m.render(report.findings, r.sensitive)
+	if report.failed() {
+		return nil, diags
+	}
+	return &Config{Resources: r.resources, Builds: r.builds, SensitiveValues: sortedKeys(r.sensitive), Warnings: diags, resolver: r}, nil
+}
+
+// sourceOf is the file that holds a range.
+func (m *Module) sourceOf(at hcl.Range) *source { return m.sources[at.Filename] }

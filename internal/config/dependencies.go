@@ -1,0 +1,75 @@
+package config
+
+import (
+	"slices"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// resolveDependencies runs once all is lowered, since only then is it known what a sandbox stands for.
+func (r *resolver) resolveDependencies() {
+	for _, in := range r.containers {
+		c := in.container
+		c.dependsOn = containersOf(c.dependsOn)
+		if c.resource < 0 || len(c.dependsOn) == 0 {
+			continue
+		}
+		addresses := slices.Grow(r.resources[c.resource].DependsOn, len(c.dependsOn))
+		for _, target := range c.dependsOn {
+			addresses = append(addresses, target.address())
+		}
+		slices.SortFunc(addresses, providers.Address.Compare)
+		r.resources[c.resource].DependsOn = slices.Compact(addresses)
+	}
+}
+
+// containersOf puts the services and jobs of a sandbox without image in its place.
+func containersOf(targets []*instance) (containers []*instance) {
+	for _, target := range targets {
+		switch {
+		case target.container != nil:
+			containers = append(containers, target)
+		case target.inner != nil: // nil for a copy that ResolveOptions.Only leaves out
+			for member := range target.inner.all(providers.KindService, providers.KindJob) {
+				if !member.ghost {
+					containers = append(containers, member)
+				}
+			}
+		}
+	}
+	return containers
+}
+
+// checkCycles follows depends_on alone. What a container uses (networks, volumes, a budget) needs
+// nothing itself, and nothing needs a link, so neither can close a cycle.
+func (r *resolver) checkCycles() {
+	const finished = -1
+	depth := make(map[*instance]int, len(r.containers)) // on the path, counted from 1
+	var path []*instance
+	var visit func(in *instance)
+	visit = func(in *instance) {
+		path = append(path, in)
+		depth[in] = len(path)
+		for _, next := range in.container.dependsOn {
+			switch at := depth[next]; at {
+			case 0:
+				visit(next)
+			case finished:
+			default:
+				r.failCycle(path[at-1:])
+			}
+		}
+		path, depth[in] = path[:len(path)-1], finished
+	}
+	for _, in := range r.containers {
+		if depth[in] == 0 {
+			visit(in)
+		}
+	}
+}
+
+func (r *resolver) failCycle(cycle []*instance) {
+	r.failAt(cycle[0], "depends_on", "Dependency cycle", "Each of these waits for the next: %s -> %s.", chain(cycle), cycle[0])
+}
+
+func (in *instance) String() string { return in.address().String() }

@@ -1,0 +1,363 @@
+package config
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sandform/sandform/internal/config/functions"
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// phase decides what a reference to a block gives.
+type phase uint8
+
+const (
+	phaseLoad     phase = iota // no block exists yet
+	phaseSettings              // what is known before apply
+	phaseOutputs               // all of it
+)
+
+// evaluator holds the values of one phase. Each is computed on first use.
+type evaluator struct {
+	*resolver
+	phase  phase
+	locals map[string]cty.Value
+	groups map[*group]cty.Value
+	// shared has the settings that are the same for every copy.
+	shared map[*hclsyntax.Attribute]*setting
+	// live is nil while outputs are only being checked.
+	live func(providers.Address) (Live, bool)
+}
+
+// env is where an expression stands.
+type env struct {
+	*evaluator
+	scope    *scope
+	bindings *binding
+	in       *instance // nil outside the blocks that make resources
+	ghost    bool
+}
+
+// expression is what is known of an expression without evaluating it.
+type expression struct {
+	references []reference
+	// fixed says that it refers to nothing that differs between copies, unless an iterator hides a root.
+	fixed     bool
+	functions *hcl.EvalContext
+}
+
+type reference struct {
+	root, name string
+	at         hcl.Range
+	// whole says that no key follows, where one would be needed to pick a copy.
+	whole bool
+}
+
+var (
+	fixedRoots = []string{"var", "local", "path", "image"}
+	blockRoots = slices.Concat([]string{"sandbox", "image"}, memberBlocks)
+)
+
+func (r *resolver) newEvaluator(p phase) *evaluator {
+	return &evaluator{resolver: r, phase: p, locals: map[string]cty.Value{}, groups: map[*group]cty.Value{}, shared: map[*hclsyntax.Attribute]*setting{}}
+}
+
+func (e *evaluator) topEnv() env { return env{evaluator: e, scope: e.top} }
+
+func (e env) fail(at hcl.Range, summary, detail string) { e.report.failIn(e.in, at, summary, detail) }
+
+func (r *resolver) analyze(expr hclsyntax.Expression) *expression {
+	if known := r.expressions[expr]; known != nil {
+		return known
+	}
+	info := &expression{fixed: true, functions: r.functionsIn(filepath.Dir(r.module.sourceOf(expr.Range()).path))}
+	list, _ := expr.(*hclsyntax.TupleConsExpr)
+	for _, traversal := range expr.Variables() {
+		ref := reference{root: traversal.RootName(), name: stepName(traversal, 1), at: traversal.SourceRange()}
+		switch {
+		case len(traversal) > 2:
+			ref.whole = isAttribute(traversal[2], "host")
+		case list != nil:
+			ref.whole = slices.ContainsFunc(list.Exprs, func(item hclsyntax.Expression) bool { return item.Range() == ref.at })
+		}
+		info.fixed = info.fixed && slices.Contains(fixedRoots, ref.root)
+		info.references = append(info.references, ref)
+	}
+	r.expressions[expr] = info
+	return info
+}
+
+func isAttribute(step hcl.Traverser, name string) bool {
+	attr, ok := step.(hcl.TraverseAttr)
+	return ok && attr.Name == name
+}
+
+func stepName(traversal hcl.Traversal, i int) string {
+	if i >= len(traversal) {
+		return ""
+	}
+	switch step := traversal[i].(type) {
+	case hcl.TraverseAttr:
+		return step.Name
+	case hcl.TraverseIndex:
+		if step.Key.Type() == cty.String {
+			return step.Key.AsString()
+		}
+	}
+	return ""
+}
+
+// functionsIn gives the functions for the files of one folder; for "", those of a ghost.
+func (r *resolver) functionsIn(dir string) *hcl.EvalContext {
+	if r.functions[dir] == nil {
+		var host functions.Host
+		if dir != "" {
+			host = folder{r.module.disk, dir}
+		}
+		r.functions[dir] = &hcl.EvalContext{Functions: functions.New(host)}
+	}
+	return r.functions[dir]
+}
+
+// eval gives an unknown value for a mistake, so that it is reported once and not by all that follows.
+func (e env) eval(expr hclsyntax.Expression) cty.Value {
+	info := e.analyze(expr)
+	ctx := info.functions
+	if e.ghost {
+		ctx = e.functionsIn("")
+	}
+	if len(info.references) > 0 {
+		ctx = ctx.NewChild()
+		ctx.Variables = e.variablesFor(info.references)
+	}
+	value, diags := expr.Value(ctx)
+	if diags.HasErrors() {
+		e.report.addHCL(explain(diags, expr, ctx), e.in)
+		return cty.DynamicVal
+	}
+	return value
+}
+
+// variablesFor holds only what is referred to, so that its cost does not grow with the configuration.
+func (e env) variablesFor(references []reference) map[string]cty.Value {
+	variables := make(map[string]cty.Value, len(references))
+	for i, ref := range references {
+		if _, done := variables[ref.root]; done {
+			continue
+		}
+		if bound := e.bindings.find(ref.root); bound != nil {
+			variables[ref.root] = bound.object()
+			continue
+		}
+		if variables[ref.root] = cty.DynamicVal; !e.checkRoot(ref) {
+			continue
+		}
+		named := map[string]cty.Value{}
+		for _, other := range references[i:] {
+			if _, done := named[other.name]; other.root == ref.root && !done && e.checkRoot(other) {
+				named[other.name] = e.lookup(other)
+			}
+		}
+		variables[ref.root] = cty.ObjectVal(named)
+	}
+	return variables
+}
+
+func (e env) checkRoot(ref reference) bool {
+	var detail string
+	switch known := slices.Contains(fixedRoots, ref.root) || slices.Contains(blockRoots, ref.root); {
+	case known && ref.name != "":
+		return true
+	case known:
+		detail = fmt.Sprintf("A name must follow, as in %s.NAME.", ref.root)
+	case ref.root == "count":
+		detail = "count.index can be used only in a block that has count."
+	case ref.root == "each":
+		detail = "each.key and each.value can be used only in a block that has for_each."
+	default:
+		hint := didYouMean(ref.root, slices.Concat(fixedRoots, blockRoots, []string{"count", "each"}))
+		if hint == "" {
+			hint = ` Text goes in quotes, and "$${" gives a literal "${".`
+		}
+		detail = fmt.Sprintf("Nothing is named %q here.%s", ref.root, hint)
+	}
+	e.report.fail(ref.at, "Unknown reference", detail)
+	return false
+}
+
+func (e env) lookup(ref reference) cty.Value {
+	switch ref.root {
+	case "var":
+		return e.variable(ref)
+	case "local":
+		return e.local(ref)
+	case "path":
+		return e.path(ref)
+	default:
+		return e.block(ref)
+	}
+}
+
+func (e env) undeclared(ref reference, hint func() string) cty.Value {
+	if e.undeclaredAt[ref.at] { // a hint costs as much as there are names, so copies skip it
+		e.report.errors++
+		return cty.DynamicVal
+	}
+	e.undeclaredAt[ref.at] = true
+	e.report.fail(ref.at, "Unknown reference", fmt.Sprintf("%s.%s is not declared.%s", ref.root, ref.name, hint()))
+	return cty.DynamicVal
+}
+
+func (e env) variable(ref reference) cty.Value {
+	v := e.module.variables[ref.name]
+	switch {
+	case v == nil:
+		return e.undeclared(ref, func() string { return didYouMean(ref.name, sortedKeys(e.module.variables)) })
+	case e.ghost:
+		return cty.DynamicVal.WithSameMarks(v.marked())
+	default:
+		return v.marked()
+	}
+}
+
+func (e env) local(ref reference) cty.Value {
+	attr := e.module.locals[ref.name]
+	if attr == nil {
+		return e.undeclared(ref, func() string { return didYouMean(ref.name, sortedKeys(e.module.locals)) })
+	}
+	if value, done := e.locals[ref.name]; done && !e.ghost {
+		return value
+	}
+	if e.ghost || !e.enter(localName(ref.name), ref.at) {
+		return cty.DynamicVal
+	}
+	defer e.leave()
+	value := e.topEnv().eval(attr.Expr)
+	e.noteSensitive(value, false)
+	e.locals[ref.name] = value
+	return value
+}
+
+type localName string
+
+func (n localName) String() string { return "local." + string(n) }
+
+// path keeps paths relative where it can, so that another checkout gives the same values.
+func (e env) path(ref reference) cty.Value {
+	m := e.module
+	oneFolder := !slices.ContainsFunc(m.files, func(file *source) bool { return filepath.Dir(file.path) != m.Dir })
+	switch {
+	case ref.name == "cwd":
+		return cty.StringVal(m.workDir)
+	case ref.name != "module" && ref.name != "root":
+		return e.undeclared(ref, func() string { return " There are path.module, path.root and path.cwd." })
+	case oneFolder:
+		return cty.StringVal(".")
+	case ref.name == "root":
+		return cty.StringVal(m.Dir)
+	default:
+		return cty.StringVal(filepath.Dir(m.sourceOf(ref.at).path))
+	}
+}
+
+// enter notes that something is being evaluated. It is false, with an error, if that is so already.
+func (r *resolver) enter(what fmt.Stringer, at hcl.Range) bool {
+	if len(r.stack) >= maxReferences {
+		r.report.fail(at, "Nested too deeply", fmt.Sprintf("More than %d values each refer to the next.", maxReferences))
+		return false
+	}
+	if start := slices.Index(r.stack, what); start >= 0 {
+		r.report.fail(at, "Reference cycle", "These values need each other: "+chain(append(slices.Clone(r.stack[start:]), what))+".")
+		return false
+	}
+	r.stack = append(r.stack, what)
+	return true
+}
+
+func (r *resolver) leave() { r.stack = r.stack[:len(r.stack)-1] }
+
+// chain spells a cycle, without the middle of a long one.
+func chain[T fmt.Stringer](links []T) string {
+	const ends = 5
+	var names []string
+	for i, link := range links {
+		if i < ends || i >= len(links)-ends {
+			names = append(names, link.String())
+		} else if i == ends {
+			names = append(names, "...")
+		}
+	}
+	return strings.Join(names, " -> ")
+}
+
+// explain improves on HCL's messages, and keeps sensitive values out of them.
+func explain(diags hcl.Diagnostics, expr hclsyntax.Expression, ctx *hcl.EvalContext) hcl.Diagnostics {
+	for _, diag := range diags {
+		_, inCall := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](diag)
+		unknown, isUnknown := hcl.DiagnosticExtra[hclsyntax.FunctionCallUnknownDiagExtra](diag)
+		switch {
+		case isUnknown && slices.Contains([]string{"uuid", "timestamp", "plantimestamp", "bcrypt"}, unknown.CalledFunctionName()):
+			diag.Detail = "Its result would differ in every plan. Use a secret block for a random value, or pass a variable."
+		case !isUnknown && (inCall || diag.Summary == "Duplicate object key") && touchesSensitive(expr, ctx):
+			diag.Detail = "The details are not shown, because the expression uses a sensitive value."
+		case diag.Summary == "Unsupported attribute":
+			diag.Detail += attributeHint(diag, expr, ctx)
+		}
+	}
+	return diags
+}
+
+func touchesSensitive(expr hclsyntax.Expression, ctx *hcl.EvalContext) bool {
+	touches := false
+	for _, value := range ctx.Variables {
+		touches = touches || value.HasMarkDeep(functions.Sensitive)
+	}
+	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
+		call, ok := node.(*hclsyntax.FunctionCallExpr)
+		touches = touches || ok && call.Name == "sensitive"
+		return nil
+	})
+	return touches
+}
+
+// attributeHint suggests an attribute for the step of a reference that the diagnostic points at.
+func attributeHint(diag *hcl.Diagnostic, expr hclsyntax.Expression, ctx *hcl.EvalContext) string {
+	for _, traversal := range expr.Variables() {
+		i := slices.IndexFunc(traversal, func(step hcl.Traverser) bool { return step.SourceRange() == *diag.Subject })
+		if i < 1 {
+			continue
+		}
+		holder, _ := traversal[:i].TraverseAbs(ctx)
+		switch ty := holder.Type(); {
+		case holder.IsMarked():
+		case ty.IsObjectType():
+			return didYouMean(stepName(traversal, i), sortedKeys(ty.AttributeTypes()))
+		case ty.IsTupleType():
+			return " Pick one element first, as with [0], or all with [*]."
+		}
+	}
+	return ""
+}
+
+// noteSensitive collects the sensitive strings and numbers in a value.
+func (r *resolver) noteSensitive(value cty.Value, inside bool) {
+	inside = inside || value.HasMark(functions.Sensitive)
+	value, _ = value.Unmark()
+	switch {
+	case !value.IsKnown() || value.IsNull():
+	case value.CanIterateElements():
+		for _, element := range value.Elements() {
+			r.noteSensitive(element, inside)
+		}
+	case inside && value.Type() != cty.Bool:
+		if text, err := toString(value); err == nil && text != "" {
+			r.sensitive[text] = struct{}{}
+		}
+	}
+}

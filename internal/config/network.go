@@ -1,0 +1,197 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+func (r *resolver) defaultNetwork(s *scope) *instance {
+	g := s.find(defaultNetworkName)
+	r.expand(g)
+	return g.instances[0]
+}
+
+// networkOf also serves an implicit network, which no block lowers.
+func (r *resolver) networkOf(in *instance) *providers.Network {
+	if in.network == nil {
+		in.network = &providers.Network{Egress: in.group.scope.owner == nil}
+	}
+	return in.network
+}
+
+// join counts one more member of a network, unless that member is a ghost.
+func (r *resolver) join(network *instance, ghost bool) providers.Address {
+	if !ghost {
+		r.networkOf(network).Members++
+	}
+	return network.address()
+}
+
+func (r *resolver) joinNetworks(in *instance, withDefault bool) {
+	c := in.container
+	if !c.listsNetworks && (withDefault || in.ghost) {
+		c.networks = []*instance{r.defaultNetwork(in.home())}
+	}
+	for _, network := range c.networks {
+		c.spec.Networks = append(c.spec.Networks, r.join(network, in.ghost))
+	}
+	if len(c.networks) == 0 && !c.unknownNetworks {
+		if len(c.spec.Ports)+len(c.spec.Aliases) > 0 {
+			r.failAt(in, "networks", "No network", "With networks = [] a container has loopback alone, so it can have no port and no aliases.")
+		}
+		return
+	}
+	if name := in.group.name; c.spec.Host != name && !slices.Contains(c.spec.Aliases, name) {
+		c.spec.Aliases = append(c.spec.Aliases, name)
+	}
+}
+
+func (r *resolver) emitImplicitNetwork(s *scope) {
+	if g := s.implicitNetwork; g != nil && g.expanded && r.networkOf(g.instances[0]).Members > 0 {
+		r.emit(g.instances[0], providers.Resource{Network: g.instances[0].network})
+	}
+}
+
+// checkHostNames warns of containers that would answer to one name in turn.
+func (r *resolver) checkHostNames(s *scope) {
+	holders := map[string]*instance{}
+	if s.owner != nil && s.owner.container != nil {
+		holders[strings.ToLower(s.owner.host())] = s.owner
+	}
+	for in := range s.all(providers.KindService, providers.KindJob) {
+		host := strings.ToLower(in.container.spec.Host)
+		if other := holders[host]; other != nil && !in.ghost {
+			r.report.warn(in, in.group.at, "Duplicate host name", fmt.Sprintf("%s is reached as %q too, so a peer may get either.", other.group, host))
+		} else if !in.ghost {
+			holders[host] = in
+		}
+	}
+}
+
+// checkHostPorts finds the ports of the host that two containers ask for.
+func (r *resolver) checkHostPorts() {
+	type number struct {
+		port     int
+		protocol string
+	}
+	type claim struct {
+		in   *instance
+		port providers.Port
+	}
+	anyAddress, byAddress := map[number]claim{}, map[number]map[string]claim{}
+	for _, in := range r.containers {
+		for _, port := range in.container.spec.Ports {
+			if port.Host == 0 || in.ghost {
+				continue
+			}
+			n := number{port.Host, port.Protocol}
+			earlier := cmp.Or(byAddress[n][port.Address], byAddress[n]["0.0.0.0"])
+			if port.Address == "0.0.0.0" {
+				earlier = anyAddress[n]
+			}
+			if earlier.in != nil {
+				r.failHostPort(in, port, earlier.in, earlier.port)
+				continue
+			}
+			if byAddress[n] == nil {
+				byAddress[n] = map[string]claim{}
+			}
+			if byAddress[n][port.Address] = (claim{in, port}); !strings.Contains(port.Address, ":") {
+				anyAddress[n] = claim{in, port}
+			}
+		}
+	}
+}
+
+func (r *resolver) failHostPort(in *instance, port providers.Port, other *instance, otherPort providers.Port) {
+	at, _ := in.rangeOf("port." + port.Name)
+	otherAt, _ := other.rangeOf("port." + otherPort.Name)
+	if at == otherAt && in != other {
+		r.report.failIn(in, at, "Host port used by several copies", fmt.Sprintf(
+			"Only one copy can have host port %d. Leave host out, so that the engine picks a free one, or compute it, as in %[1]d + count.index.", port.Host))
+		return
+	}
+	r.report.failIn(in, at, "Host port used twice", fmt.Sprintf("Host port %d is already used by %s, on %s.", port.Host, other.address(), place(otherAt)))
+}
+
+func (r *resolver) checkSubnets() {
+	prefix := func(in *instance) netip.Prefix { return netip.MustParsePrefix(in.network.Subnet) }
+	slices.SortStableFunc(r.subnets, func(a, b *instance) int { return prefix(a).Compare(prefix(b)) })
+	var widest *instance
+	for _, in := range r.subnets {
+		if widest == nil || !prefix(widest).Overlaps(prefix(in)) {
+			widest = in
+			continue
+		}
+		r.failAt(in, "subnet", "Overlapping subnets", "%s overlaps the subnet of %s. Leave subnet out, or give each network its own, as with cidrsubnet(...).",
+			in.network.Subnet, widest.address())
+	}
+}
+
+func (r *resolver) checkHostUses() {
+	for _, in := range r.containers {
+		for _, use := range in.container.hostUses {
+			var unreachable *instance
+			for _, target := range use.hosts {
+				// A conditional passes on the marks of both its branches, so look for the name itself.
+				if !r.reaches(in, target) && mentions(use.value, target.host()) && (unreachable == nil || target.address().Compare(unreachable.address()) < 0) {
+					unreachable = target
+				}
+			}
+			if unreachable != nil {
+				r.report.failIn(in, use.at, "Unreachable host", fmt.Sprintf("%s can't reach %s. %s", in.address(), unreachable.address(), reachAdvice(in, unreachable)))
+			}
+		}
+	}
+}
+
+func (r *resolver) reaches(from, to *instance) bool {
+	source, target := from.container, to.container
+	if target == nil {
+		return false
+	}
+	if from == to || source.unknownNetworks || target.unknownNetworks {
+		return true
+	}
+	// What a ghost would share with a lone container can't be told.
+	if from.ghost && from.home() == to.home() && !target.listsNetworks {
+		return true
+	}
+	if allowed := r.allowed[from.home().owner]; allowed != nil {
+		if allowed.unknown || slices.Contains(allowed.targets, to) && (from.ghost || slices.Contains(source.networks, allowed.network)) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(source.networks, func(network *instance) bool { return slices.Contains(target.networks, network) })
+}
+
+func reachAdvice(from, to *instance) string {
+	switch {
+	case to.container == nil:
+		return "That sandbox has no image, so it has no container of its own."
+	case from.home() == to.home():
+		return "They share no network."
+	case to.home().owner != nil:
+		return "Nothing outside a sandbox reaches into it, but the host through a port."
+	case to.kind() == providers.KindService:
+		return fmt.Sprintf("A sandbox reaches a top-level service only through allow = [%s], from its default network.", to.group)
+	default:
+		return "A sandbox can't reach a top-level job."
+	}
+}
+
+func mentions(value cty.Value, name string) bool {
+	for _, part := range cty.DeepValues(value) {
+		if part.Type() == cty.String && part.IsKnown() && !part.IsNull() && strings.Contains(part.AsString(), name) {
+			return true
+		}
+	}
+	return false
+}

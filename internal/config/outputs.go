@@ -1,0 +1,192 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sandform/sandform/internal/config/functions"
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Live is what is known of a resource only after apply.
+type Live struct {
+	ID, Name string
+	Ports    []providers.Port
+}
+
+// Output is the value of an output block.
+type Output struct {
+	Name, Description string
+	// Sensitive holds if the block says so, or the value is derived from a sensitive one.
+	Sensitive bool
+	// Value has no marks. In a collection, what a missing container would have given is null.
+	Value cty.Value
+	// Err says why there is no value, such as that its container does not exist.
+	Err error
+}
+
+// missingMark is on the unknown values of a resource that does not exist.
+type missingMark struct{ what string }
+
+// Outputs evaluates the outputs, sorted by name. One that fails leaves the others.
+// It must not be called from several goroutines at once.
+func (c *Config) Outputs(live func(providers.Address) (Live, bool)) []Output {
+	r := c.resolver
+	e := r.newEvaluator(phaseOutputs)
+	if e.live = live; live == nil {
+		e.live = func(providers.Address) (Live, bool) { return Live{}, false }
+	}
+	var outputs []Output
+	for _, name := range sortedKeys(r.module.outputs) {
+		r.report = &reporter{}
+		output, marked := e.output(name)
+		if r.report.failed() {
+			output.Err = r.module.render(r.report.findings, r.sensitive)
+			clear(e.locals) // so that the next output that needs a failed one hears why
+		} else {
+			output.Value, output.Err = settle(marked)
+		}
+		if output.Err != nil {
+			output.Value = cty.NullVal(cty.DynamicPseudoType)
+		}
+		outputs = append(outputs, output)
+	}
+	return outputs
+}
+
+// checkOutputs finds their mistakes before apply, and those of the locals that no setting uses.
+func (r *resolver) checkOutputs() {
+	e := r.newEvaluator(phaseOutputs)
+	for _, name := range sortedKeys(r.module.locals) {
+		if !hasKey(r.settings.locals, name) {
+			e.topEnv().local(reference{root: "local", name: name, at: r.module.locals[name].NameRange})
+		}
+	}
+	for _, name := range sortedKeys(r.module.outputs) {
+		e.output(name)
+	}
+}
+
+func (e *evaluator) output(name string) (Output, cty.Value) {
+	block := e.module.outputs[name]
+	b := e.topEnv().body(block.Body, block.DefRange())
+	output := Output{Name: name, Description: read(b, "description", toString), Sensitive: read(b, "sensitive", toBool)}
+	attr := block.Body.Attributes["value"]
+	if attr == nil {
+		b.require("value")
+		return output, cty.DynamicVal
+	}
+	value := b.eval(attr.Expr)
+	output.Sensitive = output.Sensitive || value.HasMarkDeep(functions.Sensitive)
+	return output, value
+}
+
+// settle makes a value plain. One failed copy of a fleet must not take the addresses of the others.
+func settle(marked cty.Value) (cty.Value, error) {
+	value, marks := marked.UnmarkDeep()
+	if value.IsKnown() {
+		return cty.UnknownAsNull(value), nil
+	}
+	var missing []string
+	for mark := range marks {
+		if m, ok := mark.(missingMark); ok {
+			missing = append(missing, m.what)
+		}
+	}
+	if len(missing) == 0 {
+		return value, errors.New("it needs a container that does not exist")
+	}
+	return value, errors.New(slices.Min(missing))
+}
+
+// appliedValue is a block as outputs see it.
+func (e *evaluator) appliedValue(in *instance) cty.Value {
+	if in.kind() == providers.KindSandbox && in.inner == nil {
+		return cty.DynamicVal.Mark(missingMark{in.String() + " was not resolved"})
+	}
+	attrs := map[string]cty.Value{}
+	if in.inner != nil {
+		e.addMembers(attrs, in.inner)
+		if in.container == nil {
+			return cty.ObjectVal(attrs)
+		}
+	}
+	live, unknown := Live{}, cty.UnknownVal(cty.String)
+	attrs["id"], attrs["name"] = unknown, unknown
+	if e.live != nil {
+		var exists bool
+		if live, exists = e.live(in.address()); exists {
+			attrs["id"], attrs["name"] = cty.StringVal(live.ID), cty.StringVal(live.Name)
+		} else {
+			unknown = unknown.Mark(missingMark{in.String() + " does not exist"})
+			attrs["id"], attrs["name"] = unknown, unknown
+		}
+	}
+	if in.container != nil {
+		attrs["host"], attrs["ports"] = cty.StringVal(in.host()), e.portsValue(in, live, unknown)
+	}
+	return cty.ObjectVal(attrs)
+}
+
+func (e *evaluator) addMembers(attrs map[string]cty.Value, s *scope) {
+	for _, kind := range memberBlocks {
+		members := map[string]cty.Value{}
+		for _, g := range s.groups {
+			if string(g.kind) == kind {
+				members[g.name] = e.groupValue(g)
+			}
+		}
+		switch {
+		case s.incomplete:
+			attrs[kind] = cty.DynamicVal
+		case len(members) == 0:
+			attrs[kind] = cty.EmptyObjectVal
+		default:
+			attrs[kind] = cty.ObjectVal(members)
+		}
+	}
+}
+
+func (e *evaluator) portsValue(in *instance, live Live, unknown cty.Value) cty.Value {
+	if in.container.unknownPorts {
+		return cty.DynamicVal
+	}
+	if len(in.container.spec.Ports) == 0 {
+		return cty.EmptyObjectVal
+	}
+	ports := map[string]cty.Value{}
+	for _, declared := range in.container.spec.Ports {
+		at := slices.IndexFunc(live.Ports, func(p providers.Port) bool { return p.Name == declared.Name && p.Host != 0 })
+		if at >= 0 {
+			ports[declared.Name] = portValue(live.Ports[at])
+			continue
+		}
+		absent := unknown
+		if e.live != nil && !unknown.IsMarked() {
+			absent = unknown.Mark(missingMark{fmt.Sprintf("port %q of %s is not published now", declared.Name, in)})
+		}
+		ports[declared.Name] = cty.ObjectVal(map[string]cty.Value{"host": absent, "address": absent, "port": cty.UnknownVal(cty.Number).WithSameMarks(absent)})
+	}
+	return cty.ObjectVal(ports)
+}
+
+// portValue gives an address that can be dialled, also for a port that is open on every interface.
+func portValue(port providers.Port) cty.Value {
+	host := port.Address
+	switch host {
+	case "", "0.0.0.0":
+		host = loopback
+	case "::":
+		host = "::1"
+	}
+	return cty.ObjectVal(map[string]cty.Value{
+		"host":    cty.StringVal(host),
+		"port":    cty.NumberIntVal(int64(port.Host)),
+		"address": cty.StringVal(net.JoinHostPort(host, strconv.Itoa(port.Host))),
+	})
+}

@@ -1,0 +1,175 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sandform/sandform/internal/config/functions"
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// identityAttribute carries the instance in the value of a block, for settings such as depends_on.
+const identityAttribute = "block"
+
+var instanceType = cty.Capsule("block", reflect.TypeFor[instance]())
+
+// hostMark follows a container's host name into the settings that use it.
+type hostMark struct{ of *instance }
+
+// afterApplyMark is on what only outputs may use.
+type afterApplyMark struct{}
+
+var afterApply = cty.DynamicVal.Mark(afterApplyMark{})
+
+// block is the value of a reference such as service.db.
+func (e env) block(ref reference) cty.Value {
+	name := blockName{providers.Kind(ref.root), ref.name}
+	if e.phase == phaseLoad {
+		e.fail(ref.at, "Reference to a block", fmt.Sprintf("%s can't be used for the project, a provider or a variable's validation.", name))
+		return cty.DynamicVal
+	}
+	g := e.scope.find(name)
+	if e.scope.incomplete && (g == nil || g.scope != e.scope) {
+		return cty.DynamicVal
+	}
+	if g == nil {
+		return e.undeclared(ref, func() string { return e.blockHint(name) })
+	}
+	if owner := e.scope.owner; owner != nil && owner.group == g && ref.whole {
+		return e.instanceValue(owner)
+	}
+	if e.expand(g); !g.expanded || e.ghost && (g.shape != shapeSingle || g.kind == providers.KindImage) {
+		return cty.DynamicVal
+	}
+	return e.groupValue(g)
+}
+
+func (e env) blockHint(name blockName) string {
+	for _, decl := range e.module.blocks.list {
+		if _, inside := decl.members.index[name]; inside {
+			return fmt.Sprintf(" There is one in %s, but from outside a sandbox only outputs can look into it, as in %[1]s.%s.", decl, name)
+		}
+	}
+	visible := e.scope.visible()
+	if at := slices.IndexFunc(visible, func(other string) bool { return strings.HasSuffix(other, "."+name.name) }); at >= 0 {
+		return fmt.Sprintf(" Did you mean %q?", visible[at])
+	}
+	return didYouMean(name.String(), visible)
+}
+
+func (e *evaluator) groupValue(g *group) cty.Value {
+	if value, done := e.groups[g]; done {
+		return value
+	}
+	var value cty.Value
+	switch copies := g.copies(); g.shape {
+	case shapeUnknown:
+		return cty.DynamicVal
+	case shapeSingle:
+		if value = e.instanceValue(copies[0]); g.scope.owner != nil {
+			return value // cheaper to make again than to keep for every copy of the sandbox
+		}
+	case shapeCounted:
+		values := make([]cty.Value, len(copies))
+		for i, in := range copies {
+			values[i] = e.instanceValue(in)
+		}
+		value = cty.TupleVal(values)
+	case shapeKeyed:
+		values := make(map[string]cty.Value, len(copies))
+		for _, in := range copies {
+			values[in.key.Text()] = e.instanceValue(in)
+		}
+		value = cty.ObjectVal(values)
+	}
+	e.groups[g] = value
+	return value
+}
+
+func (e *evaluator) instanceValue(in *instance) cty.Value {
+	switch in.kind() {
+	case providers.KindImage:
+		if e.lowerImage(in); in.text == "" {
+			return cty.UnknownVal(cty.String)
+		}
+		return cty.StringVal(in.text)
+	case providers.KindSecret:
+		return cty.ObjectVal(map[string]cty.Value{"value": cty.StringVal(e.secretOf(in)).Mark(functions.Sensitive)})
+	}
+	if e.phase == phaseOutputs {
+		return e.appliedValue(in)
+	}
+	attrs := map[string]cty.Value{identityAttribute: cty.CapsuleVal(instanceType, in), "id": afterApply, "name": afterApply}
+	if in.kind() != providers.KindVolume && in.kind() != providers.KindNetwork {
+		attrs["host"], attrs["ports"] = cty.StringVal(in.host()).Mark(hostMark{in}), afterApply
+	}
+	if in.kind() == providers.KindSandbox {
+		for _, kind := range memberBlocks {
+			attrs[kind] = afterApply
+		}
+	}
+	return cty.ObjectVal(attrs)
+}
+
+func isBlock(value cty.Value) bool {
+	ty := value.Type()
+	return ty.IsObjectType() && ty.HasAttribute(identityAttribute) && ty.AttributeType(identityAttribute) == instanceType
+}
+
+// toInstance reads a reference to one block of the given kinds. The value may be marked.
+func toInstance(value cty.Value, example string, kinds ...providers.Kind) (*instance, error) {
+	value, _ = value.Unmark()
+	if !value.IsKnown() {
+		return nil, errUnknown
+	}
+	if !value.IsNull() && isBlock(value) {
+		identity, _ := value.GetAttr(identityAttribute).Unmark()
+		if !identity.IsKnown() {
+			return nil, errUnknown
+		}
+		in := identity.EncapsulatedValue().(*instance)
+		if !slices.Contains(kinds, in.kind()) {
+			return nil, fmt.Errorf("%s does not fit here; a reference such as %s is required", in.address(), example)
+		}
+		return in, nil
+	}
+	return nil, fmt.Errorf("a reference such as %s is required, without quotes", example)
+}
+
+// toInstances reads a list of references. One to a block with copies means them all.
+func toInstances(example string, kinds ...providers.Kind) func(cty.Value) ([]*instance, error) {
+	var collect func(value cty.Value, found []*instance) ([]*instance, error)
+	collect = func(value cty.Value, found []*instance) ([]*instance, error) {
+		in, err := toInstance(value, example, kinds...)
+		if err == nil {
+			return append(found, in), nil
+		}
+		value, _ = value.Unmark()
+		if errors.Is(err, errUnknown) || isBlock(value) || value.IsNull() || !value.CanIterateElements() {
+			return found, err
+		}
+		for _, element := range value.Elements() {
+			if found, err = collect(element, found); err != nil {
+				return nil, err
+			}
+		}
+		return found, nil
+	}
+	return func(value cty.Value) ([]*instance, error) {
+		if isBlock(value) || value.Type().IsPrimitiveType() {
+			return nil, fmt.Errorf("a list is required, such as [%s]", example)
+		}
+		found, err := collect(value, nil)
+		seen := make(map[*instance]bool, len(found))
+		return slices.DeleteFunc(found, func(in *instance) bool {
+			twice := seen[in]
+			seen[in] = true
+			return twice
+		}), err
+	}
+}

@@ -1,0 +1,136 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/agext/levenshtein"
+	"github.com/hashicorp/hcl/v2"
+)
+
+// finding is a diagnostic before it is rendered.
+type finding struct {
+	warning bool
+	summary string
+	detail  string
+	at      hcl.Range // zero if no line is to blame
+
+	first, last *instance // the copies that it was found in
+	others      int
+}
+
+// reporter collects findings, and folds those that the copies of a block have in common.
+type reporter struct {
+	findings []*finding
+	seen     map[foldKey]*finding
+	errors   int // with the folded ones
+}
+
+type foldKey struct {
+	text string
+	at   hcl.Range
+}
+
+func (r *reporter) failed() bool { return r.errors > 0 }
+
+func (r *reporter) fail(at hcl.Range, summary, detail string) {
+	r.add(finding{summary: summary, detail: detail, at: at})
+}
+
+func (r *reporter) failIn(in *instance, at hcl.Range, summary, detail string) {
+	r.add(finding{summary: summary, detail: detail, at: at, first: in})
+}
+
+func (r *reporter) warn(in *instance, at hcl.Range, summary, detail string) {
+	r.add(finding{warning: true, summary: summary, detail: detail, at: at, first: in})
+}
+
+func (r *reporter) addHCL(diags hcl.Diagnostics, in *instance) {
+	for _, diag := range diags {
+		f := finding{warning: diag.Severity == hcl.DiagWarning, summary: diag.Summary, detail: diag.Detail, first: in}
+		if diag.Subject != nil {
+			f.at = *diag.Subject
+		}
+		r.add(f)
+	}
+}
+
+func (r *reporter) add(f finding) {
+	if !f.warning {
+		r.errors++
+	}
+	key := foldKey{text: f.summary, at: f.at}
+	if f.first == nil { // details differ only between copies
+		key.text += f.detail
+	}
+	if earlier := r.seen[key]; earlier != nil {
+		if f.first != earlier.last {
+			earlier.last = f.first
+			earlier.others++
+		}
+		return
+	}
+	if r.seen == nil {
+		r.seen = map[foldKey]*finding{}
+	}
+	kept := f
+	kept.last = f.first
+	r.seen[key] = &kept
+	r.findings = append(r.findings, &kept)
+}
+
+// fullDetail adds which copies the finding is about, where there are several.
+func (f *finding) fullDetail() string {
+	if f.first == nil || f.first.ghost || !f.first.isCopy() {
+		return f.detail
+	}
+	return f.detail + " " + foundIn(f.first.address().String(), f.others)
+}
+
+func foundIn(first string, others int) string {
+	if others == 0 {
+		return fmt.Sprintf("(In %s.)", first)
+	}
+	return fmt.Sprintf("(In %s and %d more.)", first, others)
+}
+
+// sentence makes an error's text the detail of a diagnostic.
+func sentence(err error) string { return asSentence(err.Error()) }
+
+func asSentence(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	if word, _, _ := strings.Cut(text, " "); size > 0 && !strings.ContainsAny(word, "._/-[") { // names keep their case
+		text = string(unicode.ToUpper(first)) + text[size:]
+	}
+	if !strings.HasSuffix(text, ".") && !strings.HasSuffix(text, "?") {
+		text += "."
+	}
+	return text
+}
+
+// didYouMean is a sentence, with a space before it, that names the closest candidate; or empty.
+func didYouMean(given string, candidates []string) string {
+	best, bestDistance := "", min(len(given)/2, 3)+1
+	for _, candidate := range candidates {
+		if abs := max(len(given)-len(candidate), len(candidate)-len(given)); abs >= bestDistance {
+			continue
+		}
+		if distance := levenshtein.Distance(strings.ToLower(given), strings.ToLower(candidate), nil); distance < bestDistance {
+			best, bestDistance = candidate, distance
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return fmt.Sprintf(" Did you mean %q?", best)
+}
+
+func sortedKeys[K cmp.Ordered, V any](entries map[K]V) []K { return slices.Sorted(maps.Keys(entries)) }
+
+// place is a range as messages cite it.
+func place(at hcl.Range) string { return fmt.Sprintf("%s line %d", at.Filename, at.Start.Line) }

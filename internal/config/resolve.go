@@ -1,0 +1,272 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// resolver is one run of Resolve.
+type resolver struct {
+	module   *Module
+	options  ResolveOptions
+	report   *reporter
+	top      *scope
+	settings *evaluator
+
+	resources []providers.Resource
+	builds    []providers.Build
+	sensitive map[string]struct{}
+	// containers include those of ghosts, so that they are checked too.
+	containers []*instance
+	allowed    map[*instance]*allowance // by sandbox copy
+	subnets    []*instance
+
+	copies     int
+	overflowed bool
+	stack      []fmt.Stringer // what is being evaluated
+
+	expressions  map[hclsyntax.Expression]*expression
+	functions    map[string]*hcl.EvalContext
+	envFiles     map[string]*envFile
+	ranges       map[hcl.Range]*hcl.Range
+	undeclaredAt map[hcl.Range]bool
+}
+
+func newResolver(m *Module, o ResolveOptions, report *reporter) *resolver {
+	r := &resolver{
+		module: m, options: o, report: report, top: newScope(nil, nil, m.blocks),
+		sensitive:    map[string]struct{}{},
+		allowed:      map[*instance]*allowance{},
+		expressions:  map[hclsyntax.Expression]*expression{},
+		functions:    map[string]*hcl.EvalContext{},
+		envFiles:     map[string]*envFile{},
+		ranges:       map[hcl.Range]*hcl.Range{},
+		undeclaredAt: map[hcl.Range]bool{},
+	}
+	r.settings = r.newEvaluator(phaseSettings)
+	for _, v := range m.variables {
+		r.noteSensitive(v.value, v.sensitive)
+	}
+	return r
+}
+
+// intern lets all copies share one range.
+func (r *resolver) intern(at hcl.Range) *hcl.Range {
+	if r.ranges[at] == nil {
+		r.ranges[at] = new(at)
+	}
+	return r.ranges[at]
+}
+
+func (r *resolver) resolve() {
+	r.lowerMembers(r.top, defaults, true)
+	for in := range r.top.all(providers.KindService, providers.KindJob) {
+		r.joinNetworks(in, true)
+		r.emitContainer(in)
+	}
+	r.lowerSandboxes()
+	r.emitImplicitNetwork(r.top)
+	if r.overflowed {
+		return
+	}
+	r.resolveDependencies()
+	if r.options.Only.IsZero() {
+		r.checkCycles()
+		r.checkHostPorts()
+		r.checkSubnets()
+		r.checkHostUses()
+		r.checkOutputs()
+	}
+}
+
+// lowerMembers reads all blocks of a scope but sandboxes. Containers are left for the caller to
+// connect and emit.
+func (r *resolver) lowerMembers(s *scope, limits inherited, egress bool) {
+	for _, g := range s.groups {
+		if r.expand(g); g.kind == providers.KindSandbox {
+			continue
+		}
+		for _, in := range g.instances {
+			switch b := r.bodyOf(in); g.kind {
+			case providers.KindImage:
+				r.lowerImage(in)
+			case providers.KindVolume:
+				r.lowerVolume(b)
+			case providers.KindSecret:
+				r.emit(in, providers.Resource{Note: &providers.Note{Secret: r.secretOf(in)}, Keep: b.readKeep()})
+			case providers.KindNetwork:
+				r.lowerNetwork(b, egress)
+			default:
+				readContainer(b, b.require("image"), limits.overriddenBy(b))
+			}
+		}
+	}
+	r.checkHostNames(s)
+}
+
+func (r *resolver) lowerSandboxes() {
+	only, found := r.options.Only.Sandbox, false
+	for _, g := range r.top.groups {
+		if g.kind != providers.KindSandbox {
+			continue
+		}
+		for i, in := range g.instances {
+			if r.overflowed || !only.IsZero() && (in.ghost || in.spelled() != only) {
+				continue
+			}
+			before := len(r.resources)
+			r.lowerSandbox(in)
+			if found = true; i == 0 && only.IsZero() { // the other copies are probably as large
+				r.resources = slices.Grow(r.resources, min((len(r.resources)-before)*(len(g.instances)-1)+1, maxResources))
+			}
+		}
+	}
+	if !only.IsZero() && !found {
+		r.report.fail(hcl.Range{}, "Unknown sandbox", fmt.Sprintf("The configuration has no %s.", only))
+	}
+}
+
+// emit adds the resource of an instance, or of the part that its address names.
+func (r *resolver) emit(in *instance, resource providers.Resource) {
+	if len(r.resources) >= maxResources {
+		r.overflow(in.group.at)
+	}
+	if !in.ghost && !r.overflowed {
+		resource.Address = in.address().WithPart(resource.Address.Part)
+		r.resources = append(r.resources, resource)
+	}
+}
+
+func (r *resolver) emitContainer(in *instance) {
+	c, next := in.container, len(r.resources)
+	slices.Sort(c.sensitive)
+	if r.emit(in, providers.Resource{Container: c.spec, Sensitive: c.sensitive}); len(r.resources) > next {
+		c.resource = next
+	}
+	r.containers = append(r.containers, in)
+}
+
+func (r *resolver) secretOf(in *instance) string {
+	if in.text == "" {
+		if r.options.Secret != nil && !in.ghost {
+			in.text = r.options.Secret(in.address())
+		} else {
+			in.text = providers.Digest("stand-in", in.address().String())[:32]
+		}
+		if in.text != "" && !in.ghost {
+			r.sensitive[in.text] = struct{}{}
+		}
+	}
+	return in.text
+}
+
+func (b body) readKeep() bool {
+	s := b.get("keep")
+	keep, _ := parse(b, s, toBool)
+	if keep && b.scope.owner != nil {
+		b.fail(s.at, "Only a top-level block can be kept", "What is in a sandbox goes with it. Move this block out of the sandbox.")
+	}
+	return keep
+}
+
+func (r *resolver) lowerVolume(b body) {
+	volume, keep := &providers.Volume{External: read(b, "external", toExternalName)}, b.readKeep()
+	r.emit(b.in, providers.Resource{Volume: volume, Keep: keep && volume.External == ""})
+}
+
+var toExternalName = checked(func(name string) error {
+	if name == "true" || name == "false" {
+		return errors.New(`it takes the name of the existing object, as in external = "name"`)
+	}
+	return notEmpty(name)
+})
+
+var toSubnet = fromText(func(text string) (string, error) {
+	prefix, err := netip.ParsePrefix(text)
+	if err != nil {
+		return "", fmt.Errorf(`%q is not a subnet, such as "10.20.0.0/24"`, text)
+	}
+	if prefix != prefix.Masked() {
+		return "", fmt.Errorf("%s has host bits set. Did you mean %q?", text, prefix.Masked().String())
+	}
+	return prefix.String(), nil
+})
+
+func (r *resolver) lowerNetwork(b body, egress bool) {
+	in := b.in
+	in.network = &providers.Network{Egress: egress, Subnet: read(b, "subnet", toSubnet), External: read(b, "external", toExternalName)}
+	s := b.get("egress")
+	if s != nil {
+		in.network.Egress, _ = parse(b, s, toBool)
+	}
+	if in.network.External != "" {
+		if in.network.Subnet != "" || s != nil && s.plain.IsKnown() && !in.network.Egress {
+			r.failAt(in, "external", "Conflicting settings", "An external network is used as it is, so it can't be given a subnet or be closed.")
+		}
+		if s == nil && !egress {
+			r.failAt(in, "external", "External network in a closed sandbox", "An external network may lead anywhere. Set egress = true, here or on the sandbox, to accept that.")
+		}
+		in.network.Egress = true
+	}
+	if in.network.Subnet != "" && !in.ghost {
+		r.subnets = append(r.subnets, in)
+	}
+	r.emit(in, providers.Resource{Network: in.network})
+}
+
+// lowerImage runs on first use, since containers need the tag and may come first.
+func (r *resolver) lowerImage(in *instance) {
+	if in.lowered || !r.enter(in.address(), in.group.at) {
+		return
+	}
+	defer r.leave()
+	b := r.bodyOf(in)
+	context := b.require("context")
+	build := providers.Build{
+		Address: in.address(), Args: read(b, "args", toEnv), Target: read(b, "target", toWord), Platform: read(b, "platform", toPlatform),
+	}
+	build.Context, _ = parse(b, context, b.folder().toPath)
+	dockerfile := b.get("dockerfile")
+	name, known := parse(b, dockerfile, toWord)
+	if in.lowered = true; in.ghost || build.Context == "" || dockerfile != nil && !known {
+		return
+	}
+	var err error
+	if build.Dockerfile, err = b.folder().findDockerfile(build.Context, name); err == nil {
+		build.Digest, err = r.module.disk.digest(build)
+	}
+	switch {
+	case err == nil:
+		in.text, r.builds = build.Tag(), append(r.builds, build)
+	case isMissing(err) && r.module.validating:
+		r.report.warn(in, context.at, "Missing build context", sentence(err)+" A plan fails until it does.")
+	default:
+		b.fail(context.at, "Invalid build context", sentence(err))
+	}
+}
+
+// findDockerfile looks in the context, as Docker and Compose do, and then beside the configuration.
+func (f folder) findDockerfile(context, name string) (string, error) {
+	kind, err := f.stat(context)
+	if err != nil {
+		return "", err
+	}
+	if kind != pathFolder {
+		return "", fmt.Errorf("%s is not a folder", context)
+	}
+	inContext := absolute(context, f.ExpandHome(cmp.Or(name, "Dockerfile")))
+	if _, err = f.stat(inContext); isMissing(err) && name != "" {
+		if found, _ := f.IsFile(name); found {
+			return f.Abs(name), nil
+		}
+	}
+	return inContext, err
+}

@@ -1,0 +1,192 @@
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// formatVersion is that of snapshots and portable modules. Both are released formats: fields may
+// be added, and later versions must go on reading this one.
+const formatVersion = 1
+
+// stored is a module as Snapshot and Portable write it.
+type stored struct {
+	FormatVersion int                        `json:"format_version"`
+	WorkDir       string                     `json:"work_dir,omitempty"`
+	Sources       []storedSource             `json:"sources"`
+	Variables     map[string]json.RawMessage `json:"variables"`
+	Disk          *diskRecord                `json:"disk,omitempty"`
+}
+
+type storedSource struct {
+	Path string `json:"path"` // relative to the working directory
+	Text string `json:"text"`
+}
+
+// Snapshot records the module with all that Resolve has read so far. It holds sensitive values.
+// The same module gives the same bytes.
+func (m *Module) Snapshot() ([]byte, error) {
+	doc, err := m.store(true)
+	if err != nil {
+		return nil, err
+	}
+	m.disk.mu.Lock()
+	defer m.disk.mu.Unlock()
+	doc.WorkDir, doc.Disk = m.workDir, &m.disk.record
+	return json.Marshal(doc)
+}
+
+// Portable records the sources and the variables that are not sensitive, for use in another checkout.
+func (m *Module) Portable() ([]byte, error) {
+	doc, err := m.store(false)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(doc)
+}
+
+func (m *Module) store(withSensitive bool) (*stored, error) {
+	doc := &stored{FormatVersion: formatVersion, Variables: map[string]json.RawMessage{}}
+	for _, file := range m.files {
+		path, err := filepath.Rel(m.workDir, file.path)
+		if err != nil {
+			return nil, fmt.Errorf("record %s: %w", file.name, err)
+		}
+		text := file.text
+		if !withSensitive {
+			text = file.blanked()
+		}
+		doc.Sources = append(doc.Sources, storedSource{Path: filepath.ToSlash(path), Text: string(text)})
+	}
+	for name, v := range m.variables {
+		if v.sensitive && !withSensitive {
+			continue
+		}
+		encoded, err := ctyjson.Marshal(v.value, cty.DynamicPseudoType)
+		if err != nil {
+			return nil, fmt.Errorf("record var.%s: %w", name, err)
+		}
+		doc.Variables[name] = encoded
+	}
+	return doc, nil
+}
+
+// blanked is the text with null for each hidden range. Lines keep their numbers.
+func (s *source) blanked() []byte {
+	text := s.text
+	for _, at := range slices.Backward(s.hidden) {
+		lines := bytes.Repeat([]byte("\n"), at.End.Line-at.Start.Line)
+		text = slices.Concat(text[:at.Start.Byte], []byte("null"), lines, text[at.End.Byte:])
+	}
+	return text
+}
+
+func decodeStored(data []byte) (*stored, map[string]input, error) {
+	var doc stored
+	if err := json.Unmarshal(data, &doc); err != nil {
+		return nil, nil, fmt.Errorf("the recorded configuration is damaged: %w", err)
+	}
+	if doc.FormatVersion > formatVersion {
+		return nil, nil, fmt.Errorf("the recorded configuration has format %d, and this sandform reads up to %d: use a newer one", doc.FormatVersion, formatVersion)
+	}
+	if doc.FormatVersion < 1 || len(doc.Sources) == 0 {
+		return nil, nil, errors.New("the recorded configuration is damaged: it has no version or no files")
+	}
+	inputs := map[string]input{}
+	for name, encoded := range doc.Variables {
+		value, err := ctyjson.Unmarshal(encoded, cty.DynamicPseudoType)
+		if err != nil {
+			return nil, nil, fmt.Errorf("the recorded value of var.%s is damaged: %w", name, err)
+		}
+		inputs[name] = input{value: value, from: "the record"}
+	}
+	return &doc, inputs, nil
+}
+
+func (doc *stored) module(workDir string, d *disk, report *reporter) *Module {
+	m := newModule(workDir, d)
+	for _, file := range doc.Sources {
+		m.addFile(absolute(workDir, filepath.FromSlash(file.Path)), []byte(file.Text), report)
+	}
+	return m
+}
+
+// Restore returns the module of a snapshot. It resolves as it did then, and never reads the disk.
+func Restore(snapshot []byte, drivers []providers.Driver) (*Module, error) {
+	doc, inputs, err := decodeStored(snapshot)
+	if err != nil {
+		return nil, err
+	}
+	if doc.Disk == nil {
+		return nil, errors.New("the recorded configuration is damaged: it lacks the files that it read")
+	}
+	d, report := newDisk(nil), &reporter{}
+	d.record, d.sealed = *doc.Disk, true
+	m := doc.module(doc.WorkDir, d, report)
+	return m.finish(report, drivers, func() { m.setVariables(inputs, report) })
+}
+
+// LoadPortable returns the module that Portable recorded, rooted at o.Dir. Sensitive variables
+// come from o, else from their defaults in the files on disk.
+func LoadPortable(portable []byte, o Options) (*Module, error) {
+	doc, recorded, err := decodeStored(portable)
+	if err != nil {
+		return nil, err
+	}
+	report := &reporter{}
+	m := doc.module(o.Dir, newDisk(o.Environ), report)
+	return m.finish(report, o.Drivers, func() {
+		inputs := m.readInputs(o, report)
+		for name, v := range m.variables {
+			if v.sensitive {
+				v.fallback = m.defaultOnDisk(v)
+			} else if saved, ok := recorded[name]; ok {
+				v.checkUnchanged(inputs, saved, report)
+				inputs[name] = saved
+			}
+		}
+		m.setVariables(inputs, report)
+	})
+}
+
+func (v *variable) checkUnchanged(inputs map[string]input, saved input, report *reporter) {
+	given, ok := inputs[v.name]
+	if !ok {
+		return
+	}
+	if value := v.convert(given, report); value.IsWhollyKnown() && !value.Equals(saved.value).True() {
+		v.reject(given, fmt.Sprintf("The plan was made with another value of var.%s than the one from %s. Leave it out, or plan again.", v.name, given.from), report)
+	}
+}
+
+// defaultOnDisk is nil unless the variable's file is there and gives it a default.
+func (m *Module) defaultOnDisk(v *variable) *cty.Value {
+	if v.fallback == nil {
+		return nil
+	}
+	file, ignored := m.sourceOf(v.block.DefRange()), &reporter{}
+	text, _ := readSource(file.name, file.path, ignored)
+	onDisk := newModule(m.workDir, m.disk)
+	if onDisk.addFile(file.path, text, ignored); ignored.failed() {
+		return nil
+	}
+	onDisk.declare(onDisk.files[0].body, ignored)
+	found := onDisk.variables[v.name]
+	if found == nil || found.fallback == nil {
+		return nil
+	}
+	value := v.convert(input{value: *found.fallback}, ignored)
+	if !value.IsWhollyKnown() {
+		return nil
+	}
+	return &value
+}

@@ -1,0 +1,274 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+const mainFile = "sandform.hcl"
+
+// source is one file of HCL.
+type source struct {
+	name string // as messages show it
+	path string // absolute
+	text []byte
+	body *hclsyntax.Body
+	// hidden are the ranges that no message may show.
+	hidden []hcl.Range
+}
+
+// Find returns the configuration files, absolute: those named, or else those in dir.
+func Find(dir string, files []string) ([]string, error) {
+	var paths []string
+	for _, file := range files {
+		if path := absolute(dir, file); !slices.Contains(paths, path) {
+			paths = append(paths, path)
+		}
+	}
+	if len(paths) > 0 {
+		return paths, nil
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, failure("No configuration found", sentence(err))
+	}
+	advice := "Run `sandform init` to write one, or name a file with -f."
+	for _, entry := range entries {
+		switch name := entry.Name(); {
+		case entry.IsDir() || name[0] == '.': // editors keep locks and backups under a dot
+		case name == mainFile:
+			paths = slices.Insert(paths, 0, filepath.Join(dir, name))
+		case strings.HasSuffix(name, "."+mainFile):
+			paths = append(paths, filepath.Join(dir, name))
+		case strings.HasSuffix(name, ".hcl"):
+			advice = fmt.Sprintf("Did you mean `-f %s`?", name)
+		}
+	}
+	if len(paths) == 0 {
+		return nil, failure("No configuration found", fmt.Sprintf("There is no %s or *.%[1]s in %s. %s", mainFile, dir, advice))
+	}
+	return paths, nil
+}
+
+// Format returns the source in the canonical style, as UTF-8 with plain line ends.
+func Format(filename string, src []byte) ([]byte, error) {
+	report := &reporter{}
+	file := &source{name: filename}
+	if len(src) > maxSourceSize {
+		report.fail(hcl.Range{}, "Can't read "+filename, sentence(tooLarge(maxSourceSize)))
+	} else if text, ok := decodeSource(filename, src, report); ok {
+		file.parse(text, report)
+	}
+	if report.failed() {
+		return nil, render(report.findings, map[string]*source{filename: file}, nil)
+	}
+	return hclwrite.Format(file.text), nil
+}
+
+func absolute(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}
+
+// displayName is a path as seen from the working directory.
+func displayName(workDir, path string) string {
+	if name, err := filepath.Rel(workDir, path); err == nil && !strings.HasPrefix(name, "../../") {
+		return name
+	}
+	return path
+}
+
+func (m *Module) addFile(path string, text []byte, report *reporter) {
+	file := &source{name: displayName(m.workDir, path), path: path}
+	file.parse(text, report)
+	if len(m.files) == 0 {
+		m.Dir = filepath.Dir(path)
+	}
+	m.files = append(m.files, file)
+	m.sources[file.name] = file
+}
+
+func readSource(name, path string, report *reporter) ([]byte, bool) {
+	data, err := readLimited(path, maxSourceSize)
+	if err != nil {
+		report.fail(hcl.Range{}, "Can't read "+name, sentence(cause(err)))
+		return nil, false
+	}
+	return decodeSource(name, data, report)
+}
+
+func readLimited(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if int64(len(data)) > limit {
+		return nil, tooLarge(limit)
+	}
+	return data, err
+}
+
+func tooLarge(limit int64) error {
+	return fmt.Errorf("the file is larger than the limit of %s", providers.FormatMemory(limit))
+}
+
+// cause strips the operation and the path from a file error, for messages that name the path themselves.
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+func decodeSource(name string, data []byte, report *reporter) ([]byte, bool) {
+	text, err := decodeText(data)
+	if err != nil {
+		report.fail(hcl.Range{}, "Can't read "+name, sentence(err))
+	}
+	return text, err == nil
+}
+
+// decodeText undoes what editors add, so that heredocs hold the same bytes on every system.
+func decodeText(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
+	}
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	if len(text) > 0 && text[len(text)-1] != '\n' {
+		text = append(text, '\n')
+	}
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return nil, fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", number)
+		}
+	}
+	return text, nil
+}
+
+func (s *source) parse(text []byte, report *reporter) {
+	file, diags := parseConfig(s.name, text)
+	s.text, s.body = text, file.Body.(*hclsyntax.Body)
+	s.hideDefaults(diags.HasErrors())
+	report.addHCL(diags, nil)
+}
+
+// hideDefaults hides the defaults of sensitive variables. Where a syntax error blurs which
+// those are, it hides all from the word "default" to the end of its top-level block.
+func (s *source) hideDefaults(broken bool) {
+	for _, block := range s.body.Blocks {
+		if block.Body == nil {
+			continue
+		}
+		if attr := block.Body.Attributes["default"]; attr != nil && mayBeSensitive(block) {
+			s.hidden = append(s.hidden, attr.Expr.Range())
+		}
+	}
+	if !broken || !bytes.Contains(s.text, []byte("sensitive")) {
+		return
+	}
+	offset, inVariable, hiding := 0, false, false
+	for line := range bytes.Lines(s.text) {
+		words, from := bytes.TrimSpace(line), 0
+		inVariable = inVariable || bytes.HasPrefix(words, []byte("variable"))
+		if line[0] == '}' {
+			inVariable, hiding = false, false
+		}
+		if at := bytes.Index(line, []byte("default")); inVariable && !hiding && at >= 0 {
+			hiding, from = true, at+len("default")
+		}
+		if hiding {
+			s.hidden = append(s.hidden, hcl.Range{Start: hcl.Pos{Byte: offset + from}, End: hcl.Pos{Byte: offset + len(line)}})
+		}
+		offset += len(line)
+	}
+}
+
+// mayBeSensitive holds for a variable unless its sensitive setting is absent or plainly false.
+func mayBeSensitive(block *hclsyntax.Block) bool {
+	attr := block.Body.Attributes["sensitive"]
+	if attr == nil {
+		return false
+	}
+	value, _ := attr.Expr.Value(nil)
+	sensitive, err := toBool(value)
+	return sensitive || err != nil
+}
+
+// checkDepth refuses input on which the recursive parser or evaluator would run out of stack.
+func checkDepth(tokens hclsyntax.Tokens) hcl.Diagnostics {
+	operators, total := []int{0}, 0 // of the expression under way at each depth, and their sum
+	for _, token := range tokens {
+		last := len(operators) - 1
+		switch token.Type {
+		case hclsyntax.TokenOBrace, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp:
+			operators = append(operators, 0)
+		case hclsyntax.TokenOBrack, hclsyntax.TokenTemplateControl:
+			operators[last]++
+			operators, total = append(operators, 0), total+1
+		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
+			if last > 0 {
+				operators, total = operators[:last], total-operators[last]
+			}
+		case hclsyntax.TokenComma, hclsyntax.TokenEqual:
+			operators[last], total = 0, total-operators[last]
+		case hclsyntax.TokenBang, hclsyntax.TokenMinus, hclsyntax.TokenPlus, hclsyntax.TokenStar, hclsyntax.TokenSlash,
+			hclsyntax.TokenPercent, hclsyntax.TokenQuestion, hclsyntax.TokenAnd, hclsyntax.TokenOr, hclsyntax.TokenEqualOp,
+			hclsyntax.TokenNotEqual, hclsyntax.TokenLessThan, hclsyntax.TokenLessThanEq, hclsyntax.TokenGreaterThan, hclsyntax.TokenGreaterThanEq:
+			operators[last]++
+			total++
+		}
+		if len(operators) > maxNesting+1 || total > maxOperators {
+			return hcl.Diagnostics{{
+				Severity: hcl.DiagError, Summary: "Nested too deeply", Subject: token.Range.Ptr(),
+				Detail: fmt.Sprintf("The limits are %d levels of nesting, and %d operators in one expression.", maxNesting, maxOperators),
+			}}
+		}
+	}
+	return nil
+}
+
+func parseConfig(name string, text []byte) (*hcl.File, hcl.Diagnostics) {
+	tokens, _ := hclsyntax.LexConfig(text, name, hcl.InitialPos)
+	if diags := checkDepth(tokens); diags.HasErrors() {
+		return &hcl.File{Body: &hclsyntax.Body{}}, diags
+	}
+	return hclsyntax.ParseConfig(text, name, hcl.InitialPos)
+}
+
+func parseExpression(name, text string) (hclsyntax.Expression, hcl.Diagnostics) {
+	tokens, _ := hclsyntax.LexExpression([]byte(text), name, hcl.InitialPos)
+	if diags := checkDepth(tokens); diags.HasErrors() {
+		return nil, diags
+	}
+	return hclsyntax.ParseExpression([]byte(text), name, hcl.InitialPos)
+}
+
+func parseTemplate(name, text string) (hclsyntax.Expression, hcl.Diagnostics) {
+	tokens, _ := hclsyntax.LexTemplate([]byte(text), name, hcl.InitialPos)
+	if diags := checkDepth(tokens); diags.HasErrors() {
+		return nil, diags
+	}
+	return hclsyntax.ParseTemplate([]byte(text), name, hcl.InitialPos)
+}

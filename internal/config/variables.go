@@ -1,0 +1,270 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/ext/typeexpr"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	hcljson "github.com/hashicorp/hcl/v2/json"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/sandform/sandform/internal/config/functions"
+)
+
+const variablePrefix = "SANDFORM_VAR_"
+
+type variable struct {
+	name      string
+	block     *hclsyntax.Block
+	ty        cty.Type
+	defaults  *typeexpr.Defaults // of optional attributes
+	sensitive bool
+	nullable  bool
+	// literal says that text from a flag or the environment is the value itself, and not HCL.
+	literal  bool
+	fallback *cty.Value
+
+	value     cty.Value // unmarked; unknown if it is unset or wrong
+	defaulted bool
+}
+
+// input is a value given for a variable.
+type input struct {
+	value cty.Value
+	from  string    // such as "-var"
+	at    hcl.Range // in a variable file
+}
+
+func (m *Module) declareVariable(block *hclsyntax.Block, report *reporter) {
+	name, attrs := block.Labels[0], block.Body.Attributes
+	if earlier := m.variables[name]; earlier != nil {
+		reportDuplicate(report, "var."+name, block.DefRange(), earlier.block.DefRange())
+		return
+	}
+	v := &variable{name: name, block: block, ty: cty.DynamicPseudoType, literal: true, value: cty.DynamicVal}
+	m.variables[name] = v
+	constant(attrs["description"], toString, "", report)
+	constant(attrs["sensitive"], toBool, false, report)
+	v.sensitive, v.nullable = mayBeSensitive(block), constant(attrs["nullable"], toBool, true, report)
+	if attr := attrs["type"]; attr != nil {
+		var diags hcl.Diagnostics
+		v.ty, v.defaults, diags = typeexpr.TypeConstraintWithDefaults(attr.Expr)
+		v.literal = v.ty.IsPrimitiveType()
+		report.addHCL(diags, nil)
+	}
+	if attr := attrs["default"]; attr != nil {
+		value, diags := attr.Expr.Value(nil)
+		report.addHCL(v.veil(diags), nil)
+		value = v.convert(input{value: value, from: "its default", at: attr.Expr.Range()}, report)
+		v.fallback = &value
+	}
+}
+
+// constant reads a setting that may refer to nothing.
+func constant[T any](attr *hclsyntax.Attribute, parse func(cty.Value) (T, error), unset T, report *reporter) T {
+	if attr == nil {
+		return unset
+	}
+	value, diags := attr.Expr.Value(nil)
+	report.addHCL(diags, nil)
+	result, err := parse(value)
+	if err != nil && !errors.Is(err, errUnknown) {
+		report.fail(attr.Expr.Range(), "Invalid "+attr.Name, sentence(err))
+	}
+	return result
+}
+
+// veil takes the details, which may quote the value, out of a sensitive variable's diagnostics.
+func (v *variable) veil(diags hcl.Diagnostics) hcl.Diagnostics {
+	for _, diag := range diags {
+		if v.sensitive {
+			diag.Detail = fmt.Sprintf("The details are not shown, because var.%s is sensitive.", v.name)
+		}
+	}
+	return diags
+}
+
+func (v *variable) convert(given input, report *reporter) cty.Value {
+	value := given.value
+	if v.defaults != nil && !value.IsNull() {
+		value = v.defaults.Apply(value)
+	}
+	value, err := convert.Convert(value, v.ty)
+	if err == nil && value.IsNull() && !v.nullable {
+		err = errors.New("it must not be null")
+	}
+	if err != nil {
+		if v.sensitive {
+			err = fmt.Errorf("%s is required", typeexpr.TypeString(v.ty))
+		}
+		v.reject(given, fmt.Sprintf("The value from %s does not fit var.%s: %s.", given.from, v.name, err), report)
+		return cty.DynamicVal
+	}
+	return value
+}
+
+func (v *variable) reject(given input, detail string, report *reporter) {
+	if given.at.Filename == "" {
+		given.at = v.block.DefRange()
+	}
+	report.fail(given.at, "Invalid value for variable", detail)
+}
+
+// marked is the value as expressions see it.
+func (v *variable) marked() cty.Value {
+	if v.sensitive {
+		return v.value.Mark(functions.Sensitive)
+	}
+	return v.value
+}
+
+// readInputs gathers the values given for variables; a later one wins.
+// If a variable file can't be read, the variables that it may have set are unknown.
+func (m *Module) readInputs(o Options, report *reporter) map[string]input {
+	inputs := map[string]input{}
+	for _, entry := range o.Environ {
+		key, text, _ := strings.Cut(entry, "=")
+		if name, ours := strings.CutPrefix(key, variablePrefix); ours && m.variables[name] != nil {
+			inputs[name] = m.variables[name].parse(text, key, report)
+		}
+	}
+	for _, path := range o.VarFiles {
+		if !m.readVarFile(absolute(o.Dir, path), inputs, report) {
+			for name := range m.variables {
+				inputs[name] = input{value: cty.DynamicVal}
+			}
+		}
+	}
+	for _, entry := range o.Vars {
+		name, text, complete := strings.Cut(entry, "=")
+		switch {
+		case !complete:
+			report.fail(hcl.Range{}, "Invalid -var", `Write it as -var NAME=VALUE; one has no "=".`)
+		case m.variables[name] == nil:
+			report.fail(hcl.Range{}, "Unknown variable", fmt.Sprintf("-var sets %q, which is not declared.%s", name, didYouMean(name, sortedKeys(m.variables))))
+		default:
+			inputs[name] = m.variables[name].parse(text, "-var", report)
+		}
+	}
+	return inputs
+}
+
+func (v *variable) parse(text, from string, report *reporter) input {
+	given := input{value: cty.StringVal(text), from: from}
+	if v.literal {
+		return given
+	}
+	expr, diags := parseExpression(from, text)
+	if !diags.HasErrors() {
+		given.value, diags = expr.Value(nil)
+	}
+	if diags.HasErrors() {
+		v.reject(given, fmt.Sprintf(`var.%s is a %s, so its value from %s is written in HCL, such as ["a", "b"] or { a = 1 }. %s`,
+			v.name, typeexpr.TypeString(v.ty), from, v.veil(diags)[0].Detail), report)
+		given.value = cty.DynamicVal
+	}
+	return given
+}
+
+func (m *Module) readVarFile(path string, inputs map[string]input, report *reporter) bool {
+	file := &source{name: displayName(m.workDir, path), path: path}
+	var ok bool
+	if file.text, ok = readSource(file.name, path, report); !ok {
+		return false
+	}
+	attrs, diags := file.assignments()
+	anySensitive := false
+	for _, v := range m.variables {
+		if anySensitive = anySensitive || v.sensitive; v.sensitive {
+			v.veil(diags)
+		}
+	}
+	report.addHCL(diags, nil)
+	if (!diags.HasErrors() || !anySensitive) && m.sources[file.name] == nil {
+		m.sources[file.name] = file
+	}
+	for name, attr := range attrs {
+		v := m.variables[name]
+		if v == nil || v.sensitive { // an unknown name may be a misspelt sensitive one
+			file.hidden = append(file.hidden, attr.Expr.Range())
+		}
+		if v == nil {
+			report.warn(nil, attr.NameRange, "Unknown variable", fmt.Sprintf("No variable %q is declared, so this value is not used.%s", name, didYouMean(name, sortedKeys(m.variables))))
+			continue
+		}
+		value, diags := attr.Expr.Value(nil)
+		report.addHCL(v.veil(diags), nil)
+		inputs[name] = input{value: value, from: file.name, at: attr.Expr.Range()}
+	}
+	return !diags.HasErrors()
+}
+
+// assignments parses a variable file, which is JSON if its name says so.
+func (s *source) assignments() (hcl.Attributes, hcl.Diagnostics) {
+	var file *hcl.File
+	var diags hcl.Diagnostics
+	if strings.HasSuffix(s.name, ".json") {
+		// The standard decoder bounds nesting, which HCL's does not.
+		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(s.text, &json.RawMessage{})); ok {
+			at := hcl.Pos{Byte: max(int(syntax.Offset)-1, 0)}
+			at.Line = 1 + strings.Count(string(s.text[:at.Byte]), "\n")
+			return nil, hcl.Diagnostics{{Severity: hcl.DiagError, Summary: "Invalid JSON", Detail: sentence(syntax), Subject: &hcl.Range{Filename: s.name, Start: at, End: at}}}
+		}
+		file, diags = hcljson.Parse(s.text, s.name)
+	} else {
+		file, diags = parseConfig(s.name, s.text)
+	}
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	return file.Body.JustAttributes()
+}
+
+func (m *Module) setVariables(inputs map[string]input, report *reporter) {
+	for name, v := range m.variables {
+		given, ok := inputs[name]
+		switch {
+		case ok && (!given.value.IsNull() || v.nullable || v.fallback == nil):
+			v.value = v.convert(given, report)
+		case v.fallback != nil:
+			v.value, v.defaulted = *v.fallback, true
+		case m.validating:
+			v.value = cty.UnknownVal(v.ty.WithoutOptionalAttributesDeep())
+		default:
+			report.fail(v.block.DefRange(), "No value for required variable",
+				fmt.Sprintf("Set var.%s with -var %[1]s=VALUE, a -var-file or %s%[1]s.", name, variablePrefix))
+		}
+	}
+}
+
+func (m *Module) validateVariables(env env) {
+	for _, name := range sortedKeys(m.variables) {
+		for _, block := range m.variables[name].block.Body.Blocks {
+			if block.Type == "validation" {
+				m.variables[name].validate(env.body(block.Body, block.DefRange()))
+			}
+		}
+	}
+}
+
+func (v *variable) validate(rule body) {
+	condition, message := rule.require("condition"), rule.syntax.Attributes["error_message"]
+	if message == nil {
+		rule.require("error_message")
+		return
+	}
+	if holds, ok := parseSensitive(rule, condition, toBool); holds || !ok {
+		return
+	}
+	text := rule.get("error_message")
+	detail, _ := parseSensitive(rule, text, toString)
+	if text != nil && text.sensitive {
+		detail = "Its error_message is not shown, because it holds a sensitive value."
+	}
+	rule.fail(condition.at, "Invalid value for variable "+v.name, detail)
+}
