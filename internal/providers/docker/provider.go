@@ -14,6 +14,7 @@ import (
 	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/client"
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/sandform/sandform/internal/providers"
 )
@@ -43,6 +44,8 @@ type Provider struct {
 	// direct allows shortcuts through this machine's /proc and /sys. A socket may still lead to
 	// another machine, so each shortcut checks that what it finds is the engine's.
 	direct bool
+	// ensuring joins simultaneous checks of one budget.
+	ensuring singleflight.Group
 
 	// system is the engine's last answer to Info; nil before the first.
 	system atomic.Pointer[system.Info]

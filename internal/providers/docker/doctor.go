@@ -1,0 +1,132 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/api/types/system"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Doctor checks what limits and isolation rest on. It changes nothing.
+func (p *Provider) Doctor(ctx context.Context) []providers.Finding {
+	info, err := p.askSystem(ctx)
+	if err != nil {
+		return []providers.Finding{faulty("engine", err.Error(), "Make `docker version` work in this shell, then run this again.")}
+	}
+	if info.OSType != "linux" {
+		return []providers.Finding{faulty("engine", "it runs "+info.OSType+" containers", "Switch it to Linux containers.")}
+	}
+	engine := fine("engine", fmt.Sprintf("Docker %s at %s, with %d CPU and %s", info.ServerVersion, p.endpoint, info.NCPU, roughMemory(info.MemTotal)))
+	return []providers.Finding{engine, checkCgroups(info), checkSwap(info), checkRootless(info), p.checkBudgets(info), p.checkSubnets(ctx)}
+}
+
+func fine(check, detail string) providers.Finding {
+	return providers.Finding{Check: check, Severity: providers.SeverityOK, Detail: detail}
+}
+
+func doubtful(check, detail, advice string) providers.Finding {
+	return providers.Finding{Check: check, Severity: providers.SeverityWarning, Detail: detail, Advice: advice}
+}
+
+func faulty(check, detail, advice string) providers.Finding {
+	return providers.Finding{Check: check, Severity: providers.SeverityError, Detail: detail, Advice: advice}
+}
+
+func checkCgroups(info *system.Info) providers.Finding {
+	const check = "cgroups"
+	detail := fmt.Sprintf("version %s, %s driver", info.CgroupVersion, info.CgroupDriver)
+	missing := missingControllers(info, providers.Limits{MilliCPU: 1, Memory: 1, Pids: 1, CPUSet: "0"})
+	if len(missing) == 0 {
+		return fine(check, detail+"; cpu, memory, pids and cpuset can be limited")
+	}
+	detail += "; no controller for " + strings.Join(missing, ", ")
+	advice := "Boot the engine's machine with cgroup_enable=NAME for each, or with a kernel that has them."
+	if hasSecurityOption(info, "rootless") {
+		advice = "Use cgroup v2 with systemd, set Delegate=cpu cpuset memory pids in a drop-in for user@.service, and log in again."
+	}
+	if info.CPUCfsQuota && info.MemoryLimit {
+		return doubtful(check, detail, advice)
+	}
+	return faulty(check, detail, advice)
+}
+
+func checkSwap(info *system.Info) providers.Finding {
+	if info.SwapLimit {
+		return fine("swap", "accounted for, so it is capped with memory")
+	}
+	return doubtful("swap", "not accounted for, so a container at its memory limit may go on into swap",
+		"Boot the engine's machine with swapaccount=1, or turn its swap off.")
+}
+
+func checkRootless(info *system.Info) providers.Finding {
+	switch {
+	case !hasSecurityOption(info, "rootless"):
+		return fine("rootless", "no, the engine runs as root")
+	case info.CgroupVersion == "2" && usesSystemd(info):
+		return fine("rootless", "yes, with cgroups delegated by systemd")
+	default:
+		return faulty("rootless", "yes, and without cgroups, so no limit holds",
+			"Boot with systemd.unified_cgroup_hierarchy=1 and start the engine with `systemctl --user`, or use an engine that runs as root.")
+	}
+}
+
+func (p *Provider) checkBudgets(info *system.Info) providers.Finding {
+	const check = "budgets"
+	switch obstacle := p.budgetObstacle(info, providers.Limits{MilliCPU: 1, Memory: 1}); {
+	case obstacle != "":
+		return doubtful(check, "can't be enforced: "+obstacle, "Until that is changed, leave budget blocks out and limit each container.")
+	case p.writesCgroups(info):
+		return fine(check, "written directly")
+	case p.seesCgroups(info):
+		return fine(check, "written by a helper container, and read directly")
+	default:
+		return fine(check, "written by a helper container before each start; a plan can't see them drift")
+	}
+}
+
+func (p *Provider) checkSubnets(ctx context.Context) providers.Finding {
+	const check, plenty = "subnets", 256
+	networks, err := p.client.NetworkList(ctx, network.ListOptions{})
+	if err != nil {
+		return faulty(check, p.failed("list networks", err).Error(), "Look in the engine's log.")
+	}
+	used := hostRoutes()
+	for _, found := range networks {
+		for _, config := range found.IPAM.Config {
+			if subnet, err := netip.ParsePrefix(config.Subnet); err == nil {
+				used = append(used, subnet)
+			}
+		}
+	}
+	free := freeSubnets(used)
+	detail := fmt.Sprintf("room for %d more sandbox networks in %v", free, pools)
+	advice := "Destroy old deployments (`sandform list`), narrow the routes that cover these ranges, or give networks a subnet of their own."
+	switch {
+	case free == 0:
+		return faulty(check, detail, advice)
+	case free < plenty:
+		return doubtful(check, detail, advice)
+	default:
+		return fine(check, detail)
+	}
+}
+
+// freeSubnets counts the subnets of the smallest size that overlap nothing.
+func freeSubnets(used []netip.Prefix) (free int) {
+	const smallest = 28
+	for _, pool := range pools {
+		near := slices.DeleteFunc(slices.Clone(used), func(other netip.Prefix) bool { return !pool.Overlaps(other) })
+		for address := pool.Addr(); pool.Contains(address); address = address.Next() {
+			if subnet := netip.PrefixFrom(address, smallest); subnet.Masked() == subnet && !slices.ContainsFunc(near, subnet.Overlaps) {
+				free++
+			}
+		}
+	}
+	return free
+}

@@ -1,0 +1,83 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/distribution/reference"
+	"github.com/docker/docker/api/types/image"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// FindImage looks among the engine's images. One of another platform than was asked for is not found.
+func (p *Provider) FindImage(ctx context.Context, ref providers.ImageRef) (providers.Image, error) {
+	parsed, err := parseImage(ref.Name)
+	if err != nil {
+		return providers.Image{}, err
+	}
+	found, err := p.client.ImageInspect(ctx, ref.Name)
+	if err != nil {
+		return providers.Image{}, p.failed("find image "+ref.Name, err)
+	}
+	if !isOfPlatform(&found, ref.Platform) {
+		return providers.Image{}, providers.Classify(providers.ErrNotFound,
+			fmt.Errorf("the engine's image %s is for %s/%s, not %s", ref.Name, found.Os, found.Architecture, ref.Platform))
+	}
+	return providers.Image{ID: found.ID, Pin: pinOf(parsed, &found)}, nil
+}
+
+func parseImage(name string) (reference.Reference, error) {
+	parsed, err := reference.ParseAnyReference(name)
+	if err != nil {
+		return nil, refused("%q is not the name of an image: %w", name, err)
+	}
+	return parsed, nil
+}
+
+// pinOf uses only digests of the declared repository: others may need credentials that its users lack.
+func pinOf(declared reference.Reference, found *image.InspectResponse) string {
+	named, ok := declared.(reference.Named)
+	if !ok || named.Name() == providers.BuildRepository {
+		return found.ID
+	}
+	repository := reference.FamiliarName(named)
+	if digested, ok := named.(reference.Digested); ok {
+		return repository + "@" + digested.Digest().String()
+	}
+	for _, pin := range slices.Sorted(slices.Values(found.RepoDigests)) {
+		if known, err := reference.ParseNormalizedNamed(pin); err == nil && known.Name() == named.Name() {
+			return reference.FamiliarString(known)
+		}
+	}
+	return found.ID
+}
+
+// isOfPlatform reads "os/arch/variant", where the system or the variant may be left out.
+func isOfPlatform(found *image.InspectResponse, platform string) bool {
+	parts := strings.Split(strings.ToLower(platform), "/")
+	if len(parts) == 1 {
+		return platform == "" || parts[0] == found.Os || goArch(parts[0]) == found.Architecture
+	}
+	sameVariant := len(parts) == 2 || found.Variant == "" || parts[2] == found.Variant
+	return parts[0] == found.Os && goArch(parts[1]) == found.Architecture && sameVariant
+}
+
+// RemotePin asks the registry, through the engine, and pulls nothing.
+func (p *Provider) RemotePin(ctx context.Context, ref providers.ImageRef) (string, error) {
+	source, err := p.sourceOf(ref.Name)
+	if err != nil {
+		return "", err
+	}
+	action := "ask the registry about " + ref.Name
+	answer, err := p.client.DistributionInspect(ctx, source.name.String(), source.encodedLogin)
+	if err != nil {
+		return "", source.explain(p.failed(action, err))
+	}
+	if err := answer.Descriptor.Digest.Validate(); err != nil {
+		return "", describe(action, err)
+	}
+	return reference.FamiliarName(source.name) + "@" + answer.Descriptor.Digest.String(), nil
+}

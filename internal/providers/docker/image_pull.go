@@ -1,0 +1,102 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/docker/docker/api/types/image"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Pull makes one try, with the user's login for the image's registry.
+func (p *Provider) Pull(ctx context.Context, ref providers.ImageRef, progress func(providers.PullProgress)) error {
+	source, err := p.sourceOf(ref.Name)
+	if err != nil {
+		return err
+	}
+	action := "pull " + ref.Name
+	stream, err := p.client.ImagePull(ctx, source.name.String(), image.PullOptions{RegistryAuth: source.encodedLogin, Platform: ref.Platform})
+	if err != nil {
+		return source.explain(p.failed(action, err))
+	}
+	defer func() { _ = stream.Close() }()
+	layers := pulledLayers{}
+	err = readMessages(stream, func(m *streamMessage) {
+		if layers.note(m) && progress != nil {
+			progress(layers.total())
+		}
+	})
+	if err != nil {
+		return source.explain(describe(action, err))
+	}
+	// A stream that was cut between two messages looks complete.
+	if _, err := p.FindImage(ctx, ref); errors.Is(err, providers.ErrNotFound) {
+		return errors.New("the pull ended without the image: " + err.Error())
+	} else if err != nil {
+		return err
+	}
+	return nil
+}
+
+// streamMessage is one line of the answer to a pull or a build.
+type streamMessage struct {
+	ID       string          `json:"id"`
+	Status   string          `json:"status"`
+	Stream   string          `json:"stream"`
+	Aux      json.RawMessage `json:"aux"`
+	Progress struct {
+		Current int64 `json:"current"`
+		Total   int64 `json:"total"`
+	} `json:"progressDetail"`
+	Error       string `json:"error"`
+	ErrorDetail struct {
+		Message string `json:"message"`
+	} `json:"errorDetail"`
+}
+
+// streamError is a failure that the engine reported after it had answered 200.
+type streamError struct{ message string }
+
+func (e *streamError) Error() string { return e.message }
+
+func readMessages(stream io.Reader, handle func(*streamMessage)) error {
+	for decoder := json.NewDecoder(stream); ; {
+		var message streamMessage
+		if err := decoder.Decode(&message); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if failure := cmp.Or(message.ErrorDetail.Message, message.Error); failure != "" {
+			return &streamError{failure}
+		}
+		handle(&message)
+	}
+}
+
+// pulledLayers is the progress of each layer whose size is known so far.
+type pulledLayers map[string]providers.PullProgress
+
+func (l pulledLayers) note(m *streamMessage) (changed bool) {
+	before := l[m.ID]
+	switch m.Status {
+	case "Downloading":
+		l[m.ID] = providers.PullProgress{Done: m.Progress.Current, Total: max(m.Progress.Total, m.Progress.Current)}
+	case "Download complete", "Extracting", "Pull complete":
+		size := max(before.Total, m.Progress.Total)
+		l[m.ID] = providers.PullProgress{Done: size, Total: size}
+	}
+	return l[m.ID] != before
+}
+
+func (l pulledLayers) total() (sum providers.PullProgress) {
+	for _, layer := range l {
+		sum.Done += layer.Done
+		sum.Total += layer.Total
+	}
+	return sum
+}

@@ -1,0 +1,121 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+const nanoPerMilli = 1_000_000
+
+// resourcesOf gives the limits of a new container, and its place under its budget.
+func (p *Provider) resourcesOf(request providers.Request) container.Resources {
+	spec := request.Resource.Container
+	if spec == nil {
+		return container.Resources{}
+	}
+	info := p.system.Load()
+	limits := spec.Limits
+	if info != nil {
+		limits = offered(info, spec) // throwaway containers have not been through Adapt
+	}
+	resources := engineLimits(limits)
+	if info != nil && info.CgroupVersion == "1" && !info.SwapLimit && limits.Memory > 0 {
+		resources.MemorySwappiness = new(int64) // the next best thing to a cap
+	}
+	if budget, bound := request.Bound[spec.Budget]; bound {
+		resources.CgroupParent = budgetParent(p.budgetBase(), budget.Ref, usesSystemd(info))
+	}
+	return resources
+}
+
+// engineLimits caps swap with memory: the engine's default would be twice the memory.
+func engineLimits(limits providers.Limits) container.Resources {
+	resources := container.Resources{
+		NanoCPUs:   limits.MilliCPU * nanoPerMilli,
+		Memory:     limits.Memory,
+		MemorySwap: limits.Memory,
+		CpusetCpus: limits.CPUSet,
+	}
+	if limits.Pids > 0 {
+		resources.PidsLimit = &limits.Pids
+	}
+	return resources
+}
+
+// observeLimits reads what the engine has kept: it clears a limit that it drops.
+func (p *Provider) observeLimits(object *providers.Object, inspected *container.InspectResponse) {
+	if inspected.ContainerJSONBase == nil || inspected.HostConfig == nil {
+		return
+	}
+	kept := inspected.HostConfig.Resources
+	object.Limits = &providers.Limits{MilliCPU: milliCPUOf(kept), Memory: max(0, kept.Memory), CPUSet: kept.CpusetCpus}
+	if kept.PidsLimit != nil {
+		object.Limits.Pids = max(0, *kept.PidsLimit)
+	}
+	// An engine that can't cap swap shows -1.
+	info := p.system.Load()
+	canCap := kept.MemorySwap >= 0 || info != nil && info.SwapLimit
+	object.SwapOpen = kept.Memory > 0 && kept.MemorySwap != kept.Memory && canCap
+}
+
+func milliCPUOf(resources container.Resources) int64 {
+	const defaultPeriod = 100_000
+	switch {
+	case resources.NanoCPUs > 0 || resources.CPUQuota <= 0:
+		return resources.NanoCPUs / nanoPerMilli
+	case resources.CPUPeriod > 0:
+		return resources.CPUQuota * 1000 / resources.CPUPeriod
+	default:
+		return resources.CPUQuota * 1000 / defaultPeriod
+	}
+}
+
+// CanUpdate is false for the removal of a container's CPU, memory or cpuset limit: the engine
+// takes a zero as "no change".
+func (p *Provider) CanUpdate(class providers.Class, from, to providers.Limits) bool {
+	lifts := from.MilliCPU > 0 && to.MilliCPU == 0 || from.Memory > 0 && to.Memory == 0 || from.CPUSet != "" && to.CPUSet == ""
+	return class == providers.ClassBudget || class == providers.ClassContainer && !lifts
+}
+
+// Update changes the limits of a container or a budget in place.
+func (p *Provider) Update(ctx context.Context, ref providers.Ref, limits providers.Limits) error {
+	switch ref.Class {
+	case providers.ClassBudget:
+		return p.limitBudget(ctx, ref, limits)
+	case providers.ClassContainer:
+		return p.updateContainer(ctx, ref.ID, limits)
+	default:
+		return refused("a %s has no limits", ref.Class)
+	}
+}
+
+func (p *Provider) updateContainer(ctx context.Context, id string, limits providers.Limits) error {
+	resources := engineLimits(limits)
+	if limits.Pids == 0 {
+		resources.PidsLimit = new(int64(-1))
+	}
+	action := "change the limits of container " + providers.ShortID(id)
+	_, err := p.client.ContainerUpdate(ctx, id, container.UpdateConfig{Resources: resources})
+	if errdefs.IsConflict(err) {
+		return providers.Classify(providers.ErrRefused, describe(action, err))
+	}
+	if errdefs.IsInternal(err) && limits.Memory > 0 {
+		if usage, sampleErr := p.containerUsage(ctx, id); sampleErr == nil && usage.Memory > limits.Memory {
+			return refused("can't %s: %s is in use, which is more than %s; free some, or replace the container",
+				action, roughMemory(usage.Memory), providers.FormatMemory(limits.Memory))
+		}
+	}
+	return p.failed(action, err)
+}
+
+func roughMemory(bytes int64) string {
+	if bytes >= 1<<30 {
+		return fmt.Sprintf("%.1fGiB", float64(bytes)/(1<<30))
+	}
+	return fmt.Sprintf("%dMiB", (bytes+1<<20-1)>>20)
+}

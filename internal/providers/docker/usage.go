@@ -1,0 +1,130 @@
+package docker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandform/sandform/internal/cgroup"
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Usage samples a running container or a budget.
+func (p *Provider) Usage(ctx context.Context, ref providers.Ref) (providers.Usage, error) {
+	switch ref.Class {
+	case providers.ClassContainer:
+		return p.containerUsage(ctx, ref.ID)
+	case providers.ClassBudget:
+		return p.budgetUsage(ctx, ref)
+	default:
+		return providers.Usage{}, refused("a %s uses no CPU or memory", ref.Class)
+	}
+}
+
+// containerUsage prefers the cgroup: the engine's figures lack the peak on version 2, and take a
+// second before 23.0.
+func (p *Provider) containerUsage(ctx context.Context, id string) (providers.Usage, error) {
+	inspected, err := p.client.ContainerInspect(ctx, id)
+	if err != nil {
+		return providers.Usage{}, p.failed("inspect container "+providers.ShortID(id), err)
+	}
+	if inspected.ContainerJSONBase == nil || inspected.State == nil || !inspected.State.Running {
+		return providers.Usage{}, providers.Classify(providers.ErrNotRunning, fmt.Errorf("container %s is not running", providers.ShortID(id)))
+	}
+	if group, seen := p.cgroupOfContainer(inspected.State.Pid, id); seen {
+		if usage, err := group.Usage(); err == nil {
+			return usage, nil
+		}
+	}
+	return p.reportedUsage(ctx, id)
+}
+
+// cgroupOfContainer trusts the pid only if its cgroup is named after the container.
+func (p *Provider) cgroupOfContainer(pid int, id string) (cgroup.Group, bool) {
+	if !p.direct {
+		return cgroup.Group{}, false
+	}
+	group, err := cgroup.OfProcess(pid)
+	if err != nil {
+		return group, false
+	}
+	return group.Enclosing(id)
+}
+
+func (p *Provider) reportedUsage(ctx context.Context, id string) (providers.Usage, error) {
+	action := "sample container " + providers.ShortID(id)
+	response, err := p.client.ContainerStatsOneShot(ctx, id)
+	if err != nil {
+		return providers.Usage{}, p.failed(action, err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	var stats container.StatsResponse
+	if err := json.NewDecoder(response.Body).Decode(&stats); err != nil {
+		return providers.Usage{}, describe(action, err)
+	}
+	memory, throttling := stats.MemoryStats, stats.CPUStats.ThrottlingData
+	cache, v1 := memory.Stats["total_inactive_file"]
+	if !v1 {
+		cache = memory.Stats["inactive_file"]
+	}
+	return providers.Usage{
+		Sampled:          stats.Read,
+		CPUTime:          time.Duration(stats.CPUStats.CPUUsage.TotalUsage),
+		Memory:           max(0, int64(memory.Usage)-int64(cache)),
+		MemoryPeak:       int64(memory.MaxUsage),
+		Pids:             int64(stats.PidsStats.Current),
+		Periods:          int64(throttling.Periods),
+		ThrottledPeriods: int64(throttling.ThrottledPeriods),
+		ThrottledTime:    time.Duration(throttling.ThrottledTime),
+	}, nil
+}
+
+func (p *Provider) budgetUsage(ctx context.Context, ref providers.Ref) (providers.Usage, error) {
+	found, err := p.findBudget(ctx, ref)
+	if err != nil {
+		return providers.Usage{}, err
+	}
+	if !p.seesCgroups(found.info) {
+		return p.membersUsage(ctx, ref.Deployment, found.owner.Copy())
+	}
+	usage, err := found.place.group().Usage()
+	if errors.Is(err, fs.ErrNotExist) {
+		return usage, providers.Classify(providers.ErrNotRunning, fmt.Errorf("%s is not in force", found.owner))
+	}
+	return usage, err
+}
+
+// membersUsage adds up a copy's running containers. They know nothing of their parent's peak or throttling.
+func (p *Provider) membersUsage(ctx context.Context, deployment string, sandbox providers.Address) (providers.Usage, error) {
+	running, err := p.client.ContainerList(ctx, container.ListOptions{
+		Filters: filters.NewArgs(filters.Arg("label", providers.LabelDeployment+"="+deployment)),
+	})
+	if err != nil {
+		return providers.Usage{}, p.failed("list containers", err)
+	}
+	var samplers errgroup.Group
+	samples := make([]providers.Usage, len(running))
+	for i, member := range running {
+		if address, err := providers.ParseAddress(member.Labels[providers.LabelAddress]); err == nil && address.Copy() == sandbox {
+			samplers.Go(func() (err error) {
+				samples[i], err = p.reportedUsage(ctx, member.ID)
+				return ignoreNotFound(err)
+			})
+		}
+	}
+	err = samplers.Wait()
+	total := providers.Usage{Sampled: time.Now()}
+	for _, sample := range samples {
+		total.CPUTime += sample.CPUTime
+		total.Memory += sample.Memory
+		total.Pids += sample.Pids
+	}
+	return total, err
+}
