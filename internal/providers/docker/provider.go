@@ -49,6 +49,11 @@ type Provider struct {
 
 	// system is the engine's last answer to Info; nil before the first.
 	system atomic.Pointer[system.Info]
+
+	subnets      subnetPicker
+	imageConfigs memo[imageConfig] // by image id
+	sleepPlaces  memo[string]      // where a stand-in for sleep goes, by image and PATH
+	helperImages memo[string]      // the one id, under the empty key
 }
 
 func open(options providers.Options) (*Provider, error) {

@@ -86,7 +86,7 @@ func (p *Provider) removeVolume(ctx context.Context, ref providers.Ref) error {
 
 // inUse names the containers that made the engine refuse a removal.
 func (p *Provider) inUse(ctx context.Context, what string, holds filters.KeyValuePair, refusal error) error {
-	holders, err := p.client.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(holds)})
+	holders, err := p.summaries(ctx, filters.NewArgs(holds))
 	if err != nil || len(holders) == 0 {
 		return providers.Classify(providers.ErrInUse, describe("remove "+what, refusal))
 	}
@@ -141,6 +141,9 @@ func ownerLabels(all map[string]string) providers.Labels {
 		if strings.HasPrefix(key, providers.LabelPrefix) && !strings.HasPrefix(key, privateLabelPrefix) {
 			owner[key] = value
 		}
+	}
+	for key := range strings.FieldsSeq(all[labelInherited]) {
+		delete(owner, key)
 	}
 	return owner
 }

@@ -1,0 +1,159 @@
+package docker
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// partNetwork joins a relay to a container that has no other network.
+const partNetwork = "network"
+
+var ingressAddress = providers.Address{Block: providers.Instance{Kind: providers.KindInternal, Name: "ingress"}}
+
+// adaptation is a configuration on its way through Adapt.
+type adaptation struct {
+	networks   map[providers.Address]*providers.Network
+	containers map[providers.Address]*providers.Container
+	added      []providers.Resource
+	problems   []providers.Problem
+	relays     int
+}
+
+// Adapt adds sidecars' parts, relays and volumes for files, and names what the engine can't do.
+func (p *Provider) Adapt(resources []providers.Resource) ([]providers.Resource, []providers.Problem) {
+	resources, problems := p.adaptSidecars(resources)
+	a := adaptation{
+		networks:   map[providers.Address]*providers.Network{},
+		containers: map[providers.Address]*providers.Container{},
+		problems:   problems,
+	}
+	for _, resource := range resources {
+		if resource.Network != nil {
+			a.networks[resource.Address] = resource.Network
+		} else if resource.Container != nil {
+			a.containers[resource.Address] = resource.Container
+		}
+	}
+	for i := range resources {
+		switch resource := &resources[i]; {
+		case resource.Container != nil:
+			p.adaptContainer(&a, resource)
+		case resource.Network != nil:
+			a.checkNetwork(resource)
+		case resource.Link != nil:
+			a.checkLink(resource)
+		}
+	}
+	if a.relays > 0 {
+		a.added = append(a.added, providers.Resource{Address: ingressAddress, Network: &providers.Network{Ingress: true}})
+	}
+	resources, problems = p.adaptLimits(append(resources, a.added...))
+	return resources, append(a.problems, problems...)
+}
+
+func (a *adaptation) refuse(address providers.Address, setting, format string, args ...any) {
+	a.problems = append(a.problems, providers.Problem{Address: address, Setting: setting, Message: fmt.Sprintf(format, args...)})
+}
+
+func (p *Provider) adaptContainer(a *adaptation, resource *providers.Resource) {
+	spec := resource.Container
+	volumes, problems := adaptFiles(resource)
+	a.added, a.problems = append(a.added, volumes...), append(a.problems, problems...)
+	if len(volumes) > 0 {
+		p.needHelper(a, resource.Address, "file."+spec.Files[0].Target)
+	}
+	open := slices.ContainsFunc(spec.Networks, func(address providers.Address) bool { return isOpen(a.networks[address]) })
+	if len(spec.Ports) > 0 && !open {
+		p.needHelper(a, resource.Address, "port."+spec.Ports[0].Name)
+		a.addRelay(resource)
+	}
+	if spec.Ready != nil && (spec.Ready.HTTP != "" || spec.Ready.TCP != 0) {
+		p.needHelper(a, resource.Address, "ready")
+	}
+	if info := p.system.Load(); info != nil && spec.Runtime != "" {
+		if _, offered := info.Runtimes[spec.Runtime]; !offered && !isShimName(spec.Runtime) {
+			a.refuse(resource.Address, "runtime", "The engine has no runtime %q.", spec.Runtime)
+		}
+	}
+}
+
+// isShimName reports whether containerd looks for the runtime, as for io.containerd.kata.v2, which
+// the engine need not list.
+func isShimName(runtime string) bool { return strings.Contains(runtime, ".") }
+
+func (p *Provider) needHelper(a *adaptation, address providers.Address, setting string) {
+	if info := p.system.Load(); info != nil {
+		if mismatch := p.helperMismatch(info.OSType, info.Architecture); mismatch != "" {
+			a.refuse(address, setting, "This needs a helper container, but %s.", mismatch)
+		}
+	}
+}
+
+// addRelay moves a closed container's ports to a relay: the engine publishes none from a closed network.
+func (a *adaptation) addRelay(resource *providers.Resource) {
+	spec := resource.Container
+	if a.relays++; a.relays == maxMembers+1 {
+		a.refuse(resource.Address, "port."+spec.Ports[0].Name, "At most %d closed containers of a deployment can have ports.", maxMembers)
+	}
+	if len(spec.Networks) == 0 {
+		own := providers.Resource{Address: resource.Address.WithPart(partNetwork), Network: &providers.Network{Members: 1}}
+		a.added, a.networks[own.Address], spec.Networks = append(a.added, own), own.Network, []providers.Address{own.Address}
+	}
+	a.networks[spec.Networks[0]].Members++
+
+	// Copies of a block may share a name, so the relay's target gets one of its own.
+	target := "sf-" + providers.Digest(resource.Address.String())[:12]
+	spec.Aliases = append(slices.Clip(spec.Aliases), target)
+	var ports []string
+	for _, port := range spec.Ports {
+		ports = append(ports, string(portKey(port)))
+	}
+	slices.Sort(ports)
+	relay := asHelper(providers.Container{
+		Command:  append([]string{commandRelay, target}, slices.Compact(ports)...),
+		User:     "65534:65534",
+		ReadOnly: true,
+		Networks: []providers.Address{ingressAddress, spec.Networks[0]},
+		// A target that is down must not be looked for outside.
+		DNS:     []string{loopback},
+		Sysctls: map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"},
+		Ports:   spec.Ports,
+		Ready:   &providers.Ready{Log: "^" + relayReady, Timeout: providers.DefaultReadyTimeout},
+	})
+	if !spec.Job {
+		relay.Restart = spec.Restart
+	}
+	spec.Ports = nil
+	a.added = append(a.added, providers.Resource{Address: resource.Address.WithPart(providers.PartRelay), Container: &relay})
+}
+
+func (a *adaptation) checkNetwork(resource *providers.Resource) {
+	spec := resource.Network
+	subnet, err := netip.ParsePrefix(spec.Subnet)
+	switch {
+	case spec.External != "":
+	case spec.Members > maxMembers:
+		a.refuse(resource.Address, "", "A Docker network holds at most %d containers, and %d join this one.", maxMembers, spec.Members)
+	case spec.Subnet == "":
+	case err != nil || !subnet.Addr().Is4():
+		a.refuse(resource.Address, "subnet", "On Docker the subnet must be an IPv4 range, such as 10.5.0.0/24.")
+	case capacity(subnet.Bits()) < spec.Members:
+		a.refuse(resource.Address, "subnet", "%s has room for %d containers, and %d join it.", subnet, capacity(subnet.Bits()), spec.Members)
+	}
+}
+
+// checkLink refuses a shared service that would carry packets from one copy to another.
+func (a *adaptation) checkLink(resource *providers.Resource) {
+	gateway := a.containers[resource.Link.Container]
+	if gateway == nil {
+		return
+	}
+	forward, chosen := gateway.Sysctls[sysctlForward]
+	if chosen && forward != "0" || !chosen && administersNetwork(gateway) {
+		a.refuse(resource.Address.Copy(), "allow", "%s could route between the copies: give it sysctls = { %q = \"0\" }.", resource.Link.Container, sysctlForward)
+	}
+}

@@ -1,0 +1,138 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/api/types/versions"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// creation is a create request, filled in one concern at a time.
+type creation struct {
+	request providers.Request
+	spec    *providers.Container
+	image   imageConfig
+	// filesOnHost is the folder that mounted files come from.
+	filesOnHost string
+
+	config    container.Config
+	host      container.HostConfig
+	endpoints map[string]*network.EndpointSettings
+}
+
+// imageConfig is what an image's own settings mean for a create.
+type imageConfig struct {
+	id         string
+	entrypoint []string
+	command    []string
+	volumes    []string
+	labels     []string // keys
+}
+
+func (p *Provider) createContainer(ctx context.Context, request providers.Request) (string, error) {
+	c, err := p.prepare(ctx, request)
+	if err != nil {
+		return "", notSent(err)
+	}
+	if err := c.translate(p.joinsAtCreate()); err != nil {
+		return "", providers.Classify(providers.ErrRefused, err)
+	}
+	return p.sendCreate(ctx, request.Name, &c.config, &c.host, &network.NetworkingConfig{EndpointsConfig: c.endpoints})
+}
+
+// prepare asks the engine all that translate needs.
+func (p *Provider) prepare(ctx context.Context, request providers.Request) (c *creation, err error) {
+	c = &creation{request: request, spec: request.Resource.Container}
+	if c.image, err = p.imageFor(ctx, request); err != nil {
+		return nil, err
+	}
+	if c.filesOnHost, err = p.filesOnHost(ctx, request); err != nil {
+		return nil, err
+	}
+	c.host.Resources = p.resourcesOf(request)
+	return c, p.checkVolumes(ctx, request)
+}
+
+func (c *creation) translate(joinAll bool) error {
+	c.setProcess()
+	c.setCommand()
+	c.setLabels()
+	c.setMounts()
+	c.setFileMounts()
+	c.setPorts()
+	c.setSecurity()
+	c.setNetworks(joinAll)
+	return errors.Join(c.setRestart(), c.setDevices())
+}
+
+// joinsAtCreate reports whether a create may name several networks. An earlier call has agreed the version.
+func (p *Provider) joinsAtCreate() bool {
+	return versions.GreaterThanOrEqualTo(p.client.ClientVersion(), "1.44")
+}
+
+// createPlaceholder uses no image, so that it is quick and needs nothing that may be gone.
+func (p *Provider) createPlaceholder(ctx context.Context, request providers.Request) (string, error) {
+	config := container.Config{Entrypoint: []string{"/placeholder"}, Labels: request.Labels, NetworkDisabled: true}
+	return p.sendCreate(ctx, request.Name, &config, &container.HostConfig{NetworkMode: networkNone}, nil)
+}
+
+func (p *Provider) sendCreate(ctx context.Context, name string, config *container.Config, host *container.HostConfig, networks *network.NetworkingConfig) (string, error) {
+	made, err := p.client.ContainerCreate(ctx, config, host, networks, nil, name)
+	if err != nil {
+		return "", p.createFailed("create container "+name, err)
+	}
+	for _, warning := range made.Warnings {
+		p.log.Debug("the engine warned about a create", "name", name, "warning", warning)
+	}
+	return checkedID(made.ID, name)
+}
+
+func (p *Provider) imageFor(ctx context.Context, request providers.Request) (imageConfig, error) {
+	id := request.ImageID
+	if request.Resource.Container.Helper {
+		var err error
+		if id, err = p.helperImage(ctx); err != nil {
+			return imageConfig{}, err
+		}
+	}
+	return p.imageConfigs.get(ctx, id, func() (imageConfig, error) {
+		found, err := p.client.ImageInspect(ctx, id)
+		if err != nil || found.Config == nil {
+			return imageConfig{id: id}, p.failed("inspect image "+id, err)
+		}
+		return imageConfig{
+			id:         id,
+			entrypoint: found.Config.Entrypoint,
+			command:    found.Config.Cmd,
+			volumes:    slices.Sorted(maps.Keys(found.Config.Volumes)),
+			labels:     slices.Sorted(maps.Keys(found.Config.Labels)),
+		}, nil
+	})
+}
+
+// labelInherited lists the owner labels that came from the image, as from one committed out of a
+// sandbox. The engine can't be made to leave them off.
+const labelInherited = privateLabelPrefix + "inherited"
+
+func (c *creation) setLabels() {
+	labels := map[string]string{}
+	maps.Copy(labels, c.spec.Labels)
+	maps.Copy(labels, c.request.Labels)
+	var inherited []string
+	for _, key := range c.image.labels {
+		if _, own := labels[key]; !own && strings.HasPrefix(key, providers.LabelPrefix) {
+			inherited = append(inherited, key)
+		}
+	}
+	if inherited != nil {
+		labels[labelInherited] = strings.Join(inherited, " ")
+	}
+	c.config.Labels = labels
+}

@@ -1,0 +1,88 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/docker/docker/api/types/mount"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+const (
+	// labelAnonymous marks a volume that goes with the container of the same attempt.
+	labelAnonymous = privateLabelPrefix + "anonymous"
+	partAnonymous  = "anonymous"
+)
+
+func (c *creation) setMounts() {
+	for _, declared := range c.spec.Mounts {
+		switch {
+		case declared.Source != "":
+			c.host.Mounts = append(c.host.Mounts, mount.Mount{Type: mount.TypeBind, Source: declared.Source, Target: declared.Target, ReadOnly: declared.ReadOnly})
+		case !declared.Volume.IsZero():
+			c.addVolume(c.request.Bound[declared.Volume].Name, declared.Target, declared.ReadOnly)
+		default:
+			c.addTmpfs(declared)
+		}
+	}
+	for _, target := range c.image.volumes {
+		covered := slices.ContainsFunc(c.spec.Mounts, func(m providers.Mount) bool { return path.Clean(m.Target) == path.Clean(target) })
+		if !covered && path.IsAbs(target) {
+			c.addVolume("", path.Clean(target), false)
+		}
+	}
+}
+
+// addVolume gives the labels for a volume that the engine makes by itself: an anonymous one, or a
+// named one that was removed since checkVolumes.
+func (c *creation) addVolume(name, target string, readOnly bool) {
+	labels := map[string]string{
+		labelAnonymous:         "true",
+		providers.LabelAddress: c.request.Resource.Address.WithPart(partAnonymous).String(),
+	}
+	for _, key := range []string{providers.LabelDeployment, providers.LabelAttempt, providers.LabelProject} {
+		if value, set := c.request.Labels[key]; set {
+			labels[key] = value
+		}
+	}
+	c.host.Mounts = append(c.host.Mounts, mount.Mount{
+		Type: mount.TypeVolume, Source: name, Target: target, ReadOnly: readOnly,
+		VolumeOptions: &mount.VolumeOptions{Labels: labels},
+	})
+}
+
+// addTmpfs allows programs, which the engine's default forbids: builds and tests run them from /tmp.
+func (c *creation) addTmpfs(declared providers.Mount) {
+	options := fmt.Sprintf("exec,mode=1777,size=%d", declared.Tmpfs)
+	if declared.ReadOnly {
+		options += ",ro"
+	}
+	if c.host.Tmpfs == nil {
+		c.host.Tmpfs = map[string]string{}
+	}
+	c.host.Tmpfs[declared.Target] = options
+}
+
+// checkVolumes comes before a create, which would make a missing volume anew, or use a stranger's.
+func (p *Provider) checkVolumes(ctx context.Context, request providers.Request) error {
+	for _, declared := range request.Resource.Container.Mounts {
+		if declared.Volume.IsZero() {
+			continue
+		}
+		bound, found := request.Bound[declared.Volume]
+		if !found {
+			return refused("%s does not exist", declared.Volume)
+		}
+		volume, err := p.namedVolume(ctx, bound.Name)
+		if err != nil {
+			return err
+		}
+		if bound.Resource.External() == "" && !belongsTo(volume.Labels, bound.Ref) {
+			return refused("%s is gone, and another volume has its name %s", declared.Volume, bound.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package docker
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+func (c *creation) setProcess() {
+	spec := c.spec
+	c.config.Image = c.image.id
+	c.config.Env = environment(spec.Env)
+	c.config.User = spec.User
+	c.config.WorkingDir = spec.Workdir
+	c.config.Hostname = spec.Hostname
+	c.config.Tty = spec.TTY
+	c.config.OpenStdin = spec.StdinOpen
+	c.config.StopSignal = spec.StopSignal
+	if spec.StopTimeout != nil {
+		c.config.StopTimeout = new(int(math.Ceil(spec.StopTimeout.Seconds())))
+	}
+	c.host.Init = spec.Init
+	c.host.ShmSize = spec.ShmSize
+	for _, name := range slices.Sorted(maps.Keys(spec.Ulimits)) {
+		limit := spec.Ulimits[name]
+		c.host.Ulimits = append(c.host.Ulimits, &container.Ulimit{Name: name, Soft: limit.Soft, Hard: limit.Hard})
+	}
+}
+
+func environment(variables map[string]string) []string {
+	pairs := make([]string, 0, len(variables))
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		pairs = append(pairs, name+"="+variables[name])
+	}
+	return pairs
+}
+
+// setCommand works around the engine's reading of an empty list as "take the image's".
+func (c *creation) setCommand() {
+	spec, config := c.spec, &c.config
+	switch {
+	case spec.Helper:
+		config.Entrypoint, config.Cmd = []string{helperProgram, providers.HelperCommand, driverName}, spec.Command
+	case spec.Idle:
+		config.Entrypoint = idleCommand
+		if spec.Init == nil {
+			c.host.Init = new(true)
+		}
+	case spec.Entrypoint != nil && len(spec.Entrypoint) == 0:
+		config.Entrypoint, config.Cmd = []string{""}, spec.Command
+		if spec.Command == nil {
+			config.Cmd = c.image.command
+		}
+	case spec.Entrypoint == nil && spec.Command != nil && len(spec.Command) == 0:
+		config.Entrypoint = c.image.entrypoint
+		if len(config.Entrypoint) == 0 {
+			config.Entrypoint = []string{""}
+		}
+	default:
+		config.Entrypoint, config.Cmd = spec.Entrypoint, spec.Command
+	}
+	if spec.Helper || spec.Idle {
+		// The image's check is about a program that does not run.
+		config.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}}
+	}
+}
+
+func (c *creation) setRestart() error {
+	mode, count, counted := strings.Cut(c.spec.Restart, ":")
+	c.host.RestartPolicy.Name = container.RestartPolicyMode(mode)
+	if !counted {
+		return nil
+	}
+	retries, err := strconv.Atoi(count)
+	if err != nil {
+		return fmt.Errorf("restart %q: a number must follow the colon", c.spec.Restart)
+	}
+	c.host.RestartPolicy.MaximumRetryCount = retries
+	return nil
+}

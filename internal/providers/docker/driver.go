@@ -1,0 +1,24 @@
+package docker
+
+import "github.com/sandform/sandform/internal/providers"
+
+// Driver makes the Docker provider known to the program.
+func Driver() providers.Driver {
+	return providers.Driver{
+		Name: driverName,
+		Settings: []providers.SettingSchema{
+			{Name: settingHost, Description: "The engine's address: unix://, tcp:// or ssh://. It wins over DOCKER_HOST."},
+			{Name: settingContext, Description: "The name of a Docker context. It wins over DOCKER_HOST and DOCKER_CONTEXT."},
+			{Name: settingHelperImage, Description: "An image with this release of sandform on its PATH, for an engine that can't run this binary."},
+			{Name: settingCgroupParent, Description: "The cgroup, or with systemd the slice, that budgets go under. It wins over SANDFORM_CGROUP_PARENT."},
+		},
+		Open: func(options providers.Options) (providers.Provider, error) {
+			provider, err := open(options)
+			if err != nil {
+				return nil, err
+			}
+			return provider, nil
+		},
+		Helper: helperMain,
+	}
+}

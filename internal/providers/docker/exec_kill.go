@@ -1,0 +1,178 @@
+package docker
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// engineProcesses, as JoinProcesses, shows a helper the pids that the engine speaks of.
+const engineProcesses = "host"
+
+// kill ends the command and its children, for which the engine has no call. It outlives ctx.
+func (e *execution) kill(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), execCallTimeout)
+	defer cancel()
+	if err := ignoreNotFound(e.killFamily(ctx)); err != nil {
+		return fmt.Errorf("the command may still be running: %w", err)
+	}
+	return nil
+}
+
+func (e *execution) killFamily(ctx context.Context) error {
+	p := e.provider
+	// A command that the engine has only just been told to start is neither running nor ended.
+	began := time.Now()
+	state, err := e.inspectUntil(ctx, func(state container.ExecInspect) bool {
+		return state.Pid != 0 || !state.Running && (state.ExitCode != 0 || time.Since(began) > drainTimeout)
+	})
+	if err != nil || state.Pid == 0 {
+		return err
+	}
+	found, err := p.inspectContainer(ctx, e.container)
+	if err != nil || !found.State.Running {
+		return err
+	}
+	target := family{container: found.ID, tag: e.tag}
+	if state.Running {
+		target.leader = state.Pid
+	}
+	if _, local := p.hostPid(found); !local || !p.privileged() || target.kill() != nil {
+		address := (&providers.Object{Labels: found.Config.Labels}).Address()
+		if _, err := p.runHelper(ctx, address, target.helper()); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*drainTimeout)
+	defer cancel()
+	_, err = e.inspectUntil(ctx, func(state container.ExecInspect) bool { return !state.Running })
+	return err
+}
+
+// family is the processes of one command, as /proc shows them on the engine's host.
+type family struct {
+	container string // no process outside it is ever touched
+	tag       string
+	leader    int // zero if it has ended
+}
+
+func (f family) helper() providers.Container {
+	return providers.Container{
+		Command:       []string{commandKill, f.container, f.tag, strconv.Itoa(f.leader)},
+		JoinProcesses: engineProcesses,
+		// The last two are for reading the environment and open files of other users.
+		CapAdd:      []string{"KILL", "SYS_PTRACE", "DAC_READ_SEARCH"},
+		SecurityOpt: []string{"apparmor=unconfined", "label=disable"},
+	}
+}
+
+func killCommand(args []string) error {
+	if len(args) != 3 || !providers.IsHexID(args[0]) {
+		return errors.New("want a container id, a tag and a pid")
+	}
+	leader, err := strconv.Atoi(args[2])
+	if err != nil {
+		return err
+	}
+	return family{container: args[0], tag: args[1], leader: leader}.kill()
+}
+
+// kill first stops every member, so that none forks or is orphaned unseen, and then kills them.
+func (f family) kill() error {
+	const rounds = 200
+	members := map[int]bool{}
+	var failure error
+	signal := func(pid int, signal syscall.Signal) {
+		if err := syscall.Kill(pid, signal); err != nil && !errors.Is(err, syscall.ESRCH) {
+			failure = fmt.Errorf("can't signal process %d: %w", pid, err)
+		}
+	}
+	outputs := f.leaderOutputs()
+	for round, grew := 0, true; grew && round < rounds; round++ {
+		grew = false
+		for _, process := range containerProcesses(f.container) {
+			if !members[process.pid] && (members[process.parent] || members[process.session] || f.marks(process, outputs)) {
+				signal(process.pid, syscall.SIGSTOP)
+				members[process.pid], grew = true, true
+			}
+		}
+	}
+	for pid := range members {
+		signal(pid, syscall.SIGKILL)
+	}
+	return failure
+}
+
+// leaderOutputs names the pipes that the engine gave the command.
+func (f family) leaderOutputs() []string {
+	if !inContainer(f.leader, f.container) {
+		return nil
+	}
+	return outputPipes(f.leader)
+}
+
+func outputPipes(pid int) []string {
+	var pipes []string
+	for _, descriptor := range []string{"fd/1", "fd/2"} {
+		if target, _ := os.Readlink(procPath(pid, descriptor)); strings.HasPrefix(target, "pipe:") {
+			pipes = append(pipes, target)
+		}
+	}
+	return pipes
+}
+
+// marks recognises a member without its ancestry: by its tag or, if it has none, by its output.
+func (f family) marks(process hostProcess, outputs []string) bool {
+	if process.pid == f.leader {
+		return true
+	}
+	variables, _ := os.ReadFile(procPath(process.pid, "environ"))
+	if bytes.Contains(variables, []byte(envExecTag+"=")) {
+		return slices.Contains(strings.Split(string(variables), "\x00"), f.tag)
+	}
+	// A command may have sent its output to the workload's, so only a bare orphan is judged by it.
+	bare := !bytes.Contains(variables, []byte("HOSTNAME="))
+	return bare && process.adopted && slices.ContainsFunc(outputPipes(process.pid), func(pipe string) bool { return slices.Contains(outputs, pipe) })
+}
+
+type hostProcess struct {
+	pid, parent, session int
+	// adopted says that it leads, or is in, another session than its parent.
+	adopted bool
+}
+
+func containerProcesses(id string) []hostProcess {
+	entries, _ := os.ReadDir("/proc")
+	var processes []hostProcess
+	sessions := map[int]int{}
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil || !inContainer(pid, id) {
+			continue
+		}
+		stat, _ := os.ReadFile(procPath(pid, "stat"))
+		process := hostProcess{pid: pid}
+		var state string
+		var group int
+		// The fields follow the program's name, which may hold anything.
+		if _, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &process.parent, &group, &process.session); err == nil {
+			processes, sessions[pid] = append(processes, process), process.session
+		}
+	}
+	for i, process := range processes {
+		session, inside := sessions[process.parent]
+		processes[i].adopted = inside && session != process.session
+	}
+	return processes
+}

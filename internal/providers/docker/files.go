@@ -1,0 +1,206 @@
+package docker
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Most files are uploaded into the container before it starts. The engine refuses that for a
+// read-only root, and a tmpfs or one of its own mounts would hide the result. Such files are kept
+// in a volume of the block, which a helper fills, and each is mounted on its target.
+const (
+	partFiles = "files"
+	// filesMount holds that volume in use, out of the workload's way.
+	filesMount = "/dev/.sandform-files"
+	// filesFolder is made anew for each container, so that no earlier file stays.
+	filesFolder = "current"
+)
+
+var engineMounts = []string{hostsPath, "/etc/hostname", "/etc/resolv.conf", "/dev"}
+
+func needsOwnMount(spec *providers.Container, file providers.File) bool {
+	if mount, covered := mountOver(spec.Mounts, file.Target); covered {
+		return mount.Tmpfs != 0
+	}
+	return spec.ReadOnly || slices.ContainsFunc(engineMounts, func(mount string) bool { return within(mount, file.Target) })
+}
+
+// storedName is a mounted file's place in the volume.
+func storedName(file providers.File) string {
+	return path.Join(filesFolder, providers.Digest(file.Target)[:16])
+}
+
+// adaptFiles adds the volume for the files that need one.
+func adaptFiles(resource *providers.Resource) (added []providers.Resource, problems []providers.Problem) {
+	spec := resource.Container
+	for _, file := range spec.Files {
+		problem := providers.Problem{Address: resource.Address, Setting: "file." + file.Target}
+		mount, covered := mountOver(spec.Mounts, file.Target)
+		switch {
+		case covered && mount.ReadOnly:
+			problem.Message = fmt.Sprintf("Docker can't put a file into the read-only mount at %s.", mount.Target)
+		case needsOwnMount(spec, file) && strings.Contains(file.Target, ":"):
+			problem.Message = "Docker can't mount a file whose path has a colon."
+		case needsOwnMount(spec, file):
+			added = []providers.Resource{{Address: resource.Address.WithPart(partFiles), Volume: &providers.Volume{}}}
+		}
+		if problem.Message != "" {
+			problems = append(problems, problem)
+		}
+	}
+	if added != nil {
+		spec.Mounts = append(slices.Clip(spec.Mounts), providers.Mount{Target: filesMount, Volume: added[0].Address, ReadOnly: true})
+	}
+	return added, problems
+}
+
+// filesOnHost is where the engine keeps the volume for mounted files; empty if there are none.
+func (p *Provider) filesOnHost(ctx context.Context, request providers.Request) (string, error) {
+	bound, found := request.Bound[request.Resource.Address.WithPart(partFiles)]
+	if !found {
+		return "", nil
+	}
+	volume, err := p.ownVolume(ctx, bound.Ref)
+	if err != nil {
+		return "", err
+	}
+	return volume.Mountpoint, nil
+}
+
+// setFileMounts uses Binds, whose sources need not exist yet.
+func (c *creation) setFileMounts() {
+	mode := "rw"
+	if c.spec.ReadOnly {
+		mode = "ro"
+	}
+	for _, file := range c.spec.Files {
+		if c.filesOnHost != "" && needsOwnMount(c.spec, file) {
+			c.host.Binds = append(c.host.Binds, path.Join(c.filesOnHost, storedName(file))+":"+file.Target+":"+mode)
+		}
+	}
+}
+
+// ownedFile is a file whose owner is resolved.
+type ownedFile struct {
+	providers.File
+	owner owner
+}
+
+// placeFiles puts the declared files in place, and ours, which belong to root.
+func (p *Provider) placeFiles(ctx context.Context, id string, request providers.Request, ours []providers.File) error {
+	spec := request.Resource.Container
+	var mounted, uploaded []providers.File
+	for _, file := range spec.Files {
+		if needsOwnMount(spec, file) {
+			mounted = append(mounted, file)
+		} else {
+			uploaded = append(uploaded, file)
+		}
+	}
+	names := p.accountsOf(ctx, id)
+	if err := p.storeFiles(ctx, request, mounted, names); err != nil {
+		return err
+	}
+	owned, err := names.own(append(uploaded, ours...))
+	if err != nil {
+		return err
+	}
+	// The engine accepts an upload to a read-only container only if it is addressed to a mount.
+	byFolder := map[string][]ownedFile{}
+	for _, file := range owned {
+		folder := "/"
+		if mount, covered := mountOver(spec.Mounts, file.Target); covered {
+			folder = path.Clean(mount.Target)
+		}
+		file.Target = strings.TrimPrefix(path.Clean(file.Target), folder)
+		byFolder[folder] = append(byFolder[folder], file)
+	}
+	for folder, files := range byFolder {
+		if err := p.upload(ctx, id, folder, files); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *accounts) own(files []providers.File) ([]ownedFile, error) {
+	owned := make([]ownedFile, len(files))
+	for i, file := range files {
+		resolved, err := a.resolve(file.Owner)
+		if err != nil {
+			return nil, fmt.Errorf("file %s: %w", file.Target, err)
+		}
+		owned[i] = ownedFile{file, resolved}
+	}
+	return owned, nil
+}
+
+// storeFiles fills the volume for mounted files.
+func (p *Provider) storeFiles(ctx context.Context, request providers.Request, files []providers.File, names *accounts) error {
+	if len(files) == 0 {
+		return nil
+	}
+	onHost, err := p.filesOnHost(ctx, request)
+	if err != nil || onHost == "" {
+		return cmp.Or(err, refused("file %s needs a volume that was not made", files[0].Target))
+	}
+	spec := providers.Container{Command: []string{commandEmpty, "/files"}, Mounts: []providers.Mount{{Target: "/files", Source: onHost}}}
+	return p.launchHelper(ctx, request.Resource.Address, spec, func(ctx context.Context, helper string) error {
+		if _, err := p.helperOutput(ctx, helper); err != nil {
+			return err
+		}
+		store := func(owned []ownedFile) error {
+			for i := range owned {
+				owned[i].Target = storedName(owned[i].File)
+			}
+			return p.upload(ctx, helper, "/files", owned)
+		}
+		// Reading the container's accounts makes the engine set up its mounts, and it would make a
+		// folder of each source that is missing. So the files come first, and their owners after.
+		unowned := make([]ownedFile, len(files))
+		for i, file := range files {
+			unowned[i].File = file
+		}
+		if err := store(unowned); err != nil || !slices.ContainsFunc(files, func(f providers.File) bool { return f.Owner != "" }) {
+			return err
+		}
+		owned, err := names.own(files)
+		if err != nil {
+			return err
+		}
+		return store(owned)
+	})
+}
+
+// upload writes files whose targets are relative to folder. Missing parents are made.
+func (p *Provider) upload(ctx context.Context, id, folder string, files []ownedFile) error {
+	var archive bytes.Buffer
+	entries := tar.NewWriter(&archive)
+	for _, file := range files {
+		header := tar.Header{
+			Name: strings.TrimPrefix(file.Target, "/"), Size: int64(len(file.Content)), Mode: int64(file.Mode),
+			Uid: file.owner.uid, Gid: file.owner.gid, ModTime: time.Now().Truncate(time.Second),
+		}
+		if err := entries.WriteHeader(&header); err != nil {
+			return refused("file %s: %w", file.Target, err)
+		}
+		_, _ = entries.Write(file.Content) // a buffer takes it
+	}
+	_ = entries.Close()
+	err := p.client.CopyToContainer(ctx, id, folder, &archive, container.CopyToContainerOptions{})
+	if err != nil && says(err, "cannot overwrite", "not a directory") {
+		return providers.Classify(providers.ErrRefused, describe("put files in place", err))
+	}
+	return p.failed("put files in place", err)
+}

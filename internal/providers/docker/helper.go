@@ -1,0 +1,111 @@
+package docker
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// A helper is our own binary in a container, for what needs a program on the engine's side.
+
+const (
+	helperProgram = "sandform"
+
+	commandEmpty = "empty"
+	commandKill  = "kill"
+	commandProbe = "probe"
+	commandRelay = "relay"
+)
+
+var helperLimits = providers.Limits{MilliCPU: 500, Memory: 64 << 20, Pids: 64}
+
+func helperMain(args []string) int {
+	commands := map[string]func([]string) error{
+		commandEmpty: emptyCommand,
+		commandKill:  killCommand,
+		commandProbe: probeCommand,
+		commandRelay: relayCommand,
+	}
+	maps.Copy(commands, cgroupCommands)
+	if len(args) == 0 || commands[args[0]] == nil {
+		fmt.Fprintf(os.Stderr, "unknown helper command %q: is helper_image of another release?\n", args)
+		return 2
+	}
+	if err := commands[args[0]](args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
+}
+
+// emptyCommand drops the files of an earlier container from their volume.
+func emptyCommand(args []string) error {
+	if len(args) != 1 {
+		return errors.New("want a folder")
+	}
+	return os.RemoveAll(filepath.Join(args[0], filesFolder))
+}
+
+// asHelper gives a spec small limits, and no capability that it does not name.
+func asHelper(spec providers.Container) providers.Container {
+	spec.Helper, spec.PidsDefaulted = true, true
+	spec.Limits = helperLimits
+	spec.User = cmp.Or(spec.User, "0")
+	// Go would else size its threads by the host, and look for the C library's resolver.
+	spec.Env = map[string]string{"GOMAXPROCS": "2", "GOMEMLIMIT": "40MiB", "GODEBUG": "netdns=go"}
+	if !spec.Privileged {
+		spec.CapDrop = []string{"ALL"}
+	}
+	return spec
+}
+
+func (p *Provider) launchHelper(ctx context.Context, owner providers.Address, spec providers.Container, use func(context.Context, string) error) error {
+	if p.options.Launcher == nil {
+		return refused("this needs a helper container, which this command can't start")
+	}
+	// Loading the image may be slow, and is not part of the create.
+	if _, err := p.helperImage(ctx); err != nil {
+		return err
+	}
+	return p.options.Launcher.Launch(ctx, owner, asHelper(spec), use)
+}
+
+// runHelper runs a helper to its end, and returns its standard output.
+func (p *Provider) runHelper(ctx context.Context, owner providers.Address, spec providers.Container) (stdout []byte, err error) {
+	err = p.launchHelper(ctx, owner, spec, func(ctx context.Context, id string) (err error) {
+		stdout, err = p.helperOutput(ctx, id)
+		return err
+	})
+	return stdout, err
+}
+
+func (p *Provider) helperOutput(ctx context.Context, id string) ([]byte, error) {
+	ended, err := p.Wait(ctx, id)
+	if err != nil {
+		return nil, helperLost(err)
+	}
+	var stdout bytes.Buffer
+	stderr := &headWriter{limit: 2048}
+	if err := p.Logs(ctx, id, providers.LogsRequest{Tail: -1, Stdout: &stdout, Stderr: stderr}); err != nil {
+		return nil, helperLost(err)
+	}
+	if ended.ExitCode != 0 {
+		return stdout.Bytes(), fmt.Errorf("the helper container failed: %w", &toolError{code: ended.ExitCode, message: stderr.String()})
+	}
+	return stdout.Bytes(), nil
+}
+
+// helperLost keeps a helper that is gone from reading as the loss of the object that it served.
+func helperLost(err error) error {
+	if errors.Is(err, providers.ErrNotFound) {
+		return errors.New("the helper container was removed while it ran")
+	}
+	return err
+}

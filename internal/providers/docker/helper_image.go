@@ -1,0 +1,122 @@
+package docker
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+
+	"github.com/docker/docker/client"
+	"github.com/opencontainers/go-digest"
+	oci "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// helperRepository has a host that can't resolve, so nothing is ever pulled in its place.
+const helperRepository = "sandform.invalid/helper"
+
+// helperImage returns the id of the image that helpers run, which it loads or pulls if need be.
+func (p *Provider) helperImage(ctx context.Context) (string, error) {
+	return p.helperImages.get(ctx, "", func() (string, error) {
+		if name := p.options.Settings[settingHelperImage].String; name != "" {
+			ref := providers.ImageRef{Name: name}
+			return p.findOrGet(ctx, ref, func() error { return p.Pull(ctx, ref, func(providers.PullProgress) {}) })
+		}
+		program, err := ownProgram()
+		if err != nil {
+			return "", refused("can't make the helper image of this binary (%w): set helper_image in the provider block", err)
+		}
+		ref := providers.ImageRef{Name: helperRepository + ":" + program.digest[:24]}
+		return p.findOrGet(ctx, ref, func() error { return p.loadHelper(ctx, ref.Name, program) })
+	})
+}
+
+func (p *Provider) findOrGet(ctx context.Context, ref providers.ImageRef, get func() error) (string, error) {
+	image, err := p.FindImage(ctx, ref)
+	if errors.Is(err, providers.ErrNotFound) {
+		if err = get(); err == nil {
+			image, err = p.FindImage(ctx, ref)
+		}
+	}
+	if errors.Is(err, providers.ErrNotFound) {
+		return "", refused("there is no helper image %s: %s", ref.Name, err.Error())
+	}
+	return image.ID, err
+}
+
+// helperMismatch says why the engine can't run a helper; it is empty if it can.
+func (p *Provider) helperMismatch(engineOS, machine string) string {
+	ours, theirs := runtime.GOOS+"/"+runtime.GOARCH, engineOS+"/"+goArch(machine)
+	if ours == theirs || p.options.Settings[settingHelperImage].String != "" {
+		return ""
+	}
+	return fmt.Sprintf("this binary is for %s and the engine runs %s: set helper_image in the provider block", ours, theirs)
+}
+
+// loadHelper sends an image whose id follows from its content, so processes that race load the same one.
+func (p *Provider) loadHelper(ctx context.Context, tag string, program *program) error {
+	info, err := p.systemInfo(ctx)
+	if err != nil {
+		return err
+	}
+	if mismatch := p.helperMismatch(info.OSType, info.Architecture); mismatch != "" {
+		return refused("a helper container is needed, but %s", mismatch)
+	}
+	archive, feed := io.Pipe()
+	defer func() { _ = archive.Close() }()
+	go func() { feed.CloseWithError(writeImage(feed, tag, program)) }()
+	answer, err := p.client.ImageLoad(ctx, archive, client.ImageLoadWithQuiet(true))
+	if err != nil {
+		return p.failed("load the helper image", err)
+	}
+	defer func() { _ = answer.Body.Close() }()
+	for messages := json.NewDecoder(answer.Body); messages.More(); {
+		var message struct{ Error string }
+		if err := messages.Decode(&message); err != nil || message.Error != "" {
+			return fmt.Errorf("can't load the helper image: %w", cmp.Or(err, errors.New(message.Error)))
+		}
+	}
+	return nil
+}
+
+// writeImage writes the format of `docker save`.
+func writeImage(to io.Writer, tag string, program *program) error {
+	// An entry's size comes before its content, so the layer is written twice.
+	hash, counter := sha256.New(), &countingWriter{}
+	if err := program.writeLayer(io.MultiWriter(hash, counter)); err != nil {
+		return err
+	}
+	config, _ := json.Marshal(oci.Image{
+		Platform: oci.Platform{OS: runtime.GOOS, Architecture: runtime.GOARCH},
+		Config:   oci.ImageConfig{Env: []string{"PATH=" + programFolder, "LD_LIBRARY_PATH=" + libraryFolder}},
+		RootFS:   oci.RootFS{Type: "layers", DiffIDs: []digest.Digest{digest.Digest("sha256:" + hex.EncodeToString(hash.Sum(nil)))}},
+	})
+	manifest := fmt.Appendf(nil, `[{"Config":"config.json","Layers":["layer.tar"],"RepoTags":[%q]}]`, tag)
+	entries := tar.NewWriter(to)
+	for name, content := range map[string][]byte{"config.json": config, "manifest.json": manifest} {
+		if err := entries.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(content))}); err != nil {
+			return err
+		}
+		if _, err := entries.Write(content); err != nil {
+			return err
+		}
+	}
+	if err := entries.WriteHeader(&tar.Header{Name: "layer.tar", Mode: 0o644, Size: counter.count}); err != nil {
+		return err
+	}
+	return cmp.Or(program.writeLayer(entries), entries.Close())
+}
+
+type countingWriter struct{ count int64 }
+
+func (w *countingWriter) Write(data []byte) (int, error) {
+	w.count += int64(len(data))
+	return len(data), nil
+}

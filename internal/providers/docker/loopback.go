@@ -1,0 +1,101 @@
+package docker
+
+import (
+	"context"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// A container with no network starts fastest with NetworkDisabled, which skips the engine's network
+// set-up. It also leaves /etc/hosts empty, so we write that.
+
+const hostsPath = "/etc/hosts"
+
+func (c *creation) setLoopbackOnly() {
+	c.host.NetworkMode = networkNone
+	c.config.NetworkDisabled = skipsNetworkSetup(c.spec)
+	if c.config.NetworkDisabled {
+		return
+	}
+	for _, name := range append(ownNames(c.spec), c.spec.Hostname) {
+		if _, declared := c.spec.ExtraHosts[name]; name != "" && !declared {
+			c.host.ExtraHosts = append(c.host.ExtraHosts, name+":"+loopback)
+		}
+	}
+}
+
+// skipsNetworkSetup reports whether we can write all of /etc/hosts ourselves, or need none.
+func skipsNetworkSetup(spec *providers.Container) bool {
+	if len(spec.Networks) > 0 || spec.Join != "" {
+		return false
+	}
+	_, covered := mountOver(spec.Mounts, hostsPath)
+	covered = covered || slices.ContainsFunc(spec.Files, func(file providers.File) bool { return path.Clean(file.Target) == hostsPath })
+	return spec.Helper || !spec.ReadOnly && !covered && len(spec.ExtraHosts) == 0 && len(spec.DNS) == 0
+}
+
+// mountOver finds the innermost mount that holds a path.
+func mountOver(mounts []providers.Mount, target string) (innermost providers.Mount, found bool) {
+	for _, mount := range mounts {
+		if within(mount.Target, target) && (!found || within(innermost.Target, mount.Target)) {
+			innermost, found = mount, true
+		}
+	}
+	return innermost, found
+}
+
+func within(folder, target string) bool {
+	return strings.HasPrefix(path.Clean(target)+"/", strings.TrimSuffix(path.Clean(folder), "/")+"/")
+}
+
+// missingHosts is the /etc/hosts that the engine won't write; nil if it will.
+func (p *Provider) missingHosts(ctx context.Context, id string, spec *providers.Container) (*providers.File, error) {
+	hostname := spec.Hostname
+	switch {
+	case spec.Helper || spec.ReadOnly:
+		return nil, nil
+	case spec.Join != "":
+		joined, err := p.inspectContainer(ctx, spec.Join)
+		if err != nil || !joined.Config.NetworkDisabled {
+			return nil, err
+		}
+		hostname = joined.Config.Hostname
+	case !skipsNetworkSetup(spec):
+		return nil, nil
+	case hostname == "":
+		hostname = providers.ShortID(id)
+	}
+	names := map[string]bool{hostname: true}
+	for _, name := range ownNames(spec) {
+		names[name] = true
+	}
+	content := "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n" +
+		"127.0.0.1\t" + strings.Join(slices.Sorted(maps.Keys(names)), " ") + "\n"
+	return &providers.File{Target: hostsPath, Content: []byte(content), Mode: 0o644}, nil
+}
+
+// writeHostsDirectly spares the engine the process that it starts for each upload.
+func (p *Provider) writeHostsDirectly(running *container.InspectResponse, hosts *providers.File) bool {
+	pid, local := p.hostPid(running)
+	if !local {
+		return false
+	}
+	// The root confines every link in the image to the container.
+	root, err := os.OpenRoot(procPath(pid, "root"))
+	if err != nil {
+		return false
+	}
+	defer func() { _ = root.Close() }()
+	name := strings.TrimPrefix(hostsPath, "/")
+	if info, err := root.Lstat(name); err != nil || !info.Mode().IsRegular() || !inContainer(pid, running.ID) {
+		return false
+	}
+	return root.WriteFile(name, hosts.Content, 0o644) == nil
+}

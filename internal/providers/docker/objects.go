@@ -1,0 +1,147 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Create makes an inert object.
+func (p *Provider) Create(ctx context.Context, request providers.Request) (string, error) {
+	switch class := request.Class; {
+	case class == providers.ClassContainer && request.Placeholder:
+		return p.createPlaceholder(ctx, request)
+	case class == providers.ClassContainer:
+		return p.createContainer(ctx, request)
+	case class == providers.ClassNetwork:
+		return p.createNetwork(ctx, request)
+	case class == providers.ClassBudget && !request.Placeholder:
+		return p.createBudget(ctx, request)
+	case class == providers.ClassLink && !request.Placeholder:
+		return p.createLink(ctx, request)
+	default:
+		return p.createVolume(ctx, request, nil)
+	}
+}
+
+// checkedID accepts only a whole id. Anything else leaves the outcome of the create unknown.
+func checkedID(id, name string) (string, error) {
+	if !providers.IsHexID(id) {
+		return "", fmt.Errorf("the engine answered the create of %s with %q, which is not an id", name, id)
+	}
+	return id, nil
+}
+
+// checkRef keeps names and id prefixes, which the engine would match too, from standing in for an id.
+func checkRef(ref providers.Ref) error {
+	hasID := ref.Class == providers.ClassContainer || ref.Class == providers.ClassNetwork
+	if ref.ID == "" || hasID && !providers.IsHexID(ref.ID) {
+		return refused("%q is not the full id of a %s", ref.ID, ref.Class)
+	}
+	return nil
+}
+
+// Start starts a container, or puts a budget or link in force.
+func (p *Provider) Start(ctx context.Context, id string, request providers.Request) error {
+	switch request.Class {
+	case providers.ClassContainer:
+		return p.startContainer(ctx, id, request)
+	case providers.ClassBudget:
+		return p.startBudget(ctx, id, request)
+	case providers.ClassLink:
+		return p.startLink(ctx, id, request)
+	default:
+		return nil
+	}
+}
+
+// Inspect looks at one object.
+func (p *Provider) Inspect(ctx context.Context, ref providers.Ref) (providers.Object, error) {
+	if err := checkRef(ref); err != nil {
+		return providers.Object{}, err
+	}
+	switch ref.Class {
+	case providers.ClassContainer:
+		return p.observeContainer(ctx, ref.ID)
+	case providers.ClassNetwork:
+		found, err := p.inspectNetwork(ctx, ref.ID)
+		return networkObject(&found), err
+	default:
+		found, err := p.ownVolume(ctx, ref)
+		if err != nil {
+			return providers.Object{}, err
+		}
+		return p.observeVolume(ctx, found, false, p.attachments(ctx))
+	}
+}
+
+// Lookup finds the visible holders of a name.
+func (p *Provider) Lookup(ctx context.Context, class providers.Class, name string) ([]providers.Object, error) {
+	switch class {
+	case providers.ClassContainer:
+		return p.lookupContainer(ctx, name)
+	case providers.ClassNetwork:
+		return p.lookupNetworks(ctx, name)
+	default:
+		found, err := p.namedVolume(ctx, name)
+		if err != nil {
+			return nil, ignoreNotFound(err)
+		}
+		object, err := p.observeVolume(ctx, found, true, p.attachments(ctx))
+		if err != nil {
+			return nil, err
+		}
+		return []providers.Object{object}, nil
+	}
+}
+
+// Remove removes an object. One that is already gone is no error.
+func (p *Provider) Remove(ctx context.Context, ref providers.Ref, stop providers.Stop) error {
+	if err := checkRef(ref); err != nil {
+		return err
+	}
+	switch ref.Class {
+	case providers.ClassContainer:
+		return p.removeContainer(ctx, ref.ID, stop)
+	case providers.ClassNetwork:
+		return p.removeNetwork(ctx, ref)
+	case providers.ClassBudget:
+		return p.removeBudget(ctx, ref)
+	case providers.ClassLink:
+		return p.removeLink(ctx, ref)
+	default:
+		return p.removeVolume(ctx, ref)
+	}
+}
+
+// RemovalHint is the docker command that removes an attempt.
+func (p *Provider) RemovalHint(ref providers.Ref) string {
+	docker := "docker"
+	for _, setting := range []string{settingHost, settingContext} {
+		if value := p.options.Settings[setting].String; value != "" {
+			docker += " --" + setting + " " + shellWord(value)
+		}
+	}
+	list, remove := "volume ls -q", "volume rm"
+	switch ref.Class {
+	case providers.ClassContainer:
+		list, remove = "ps -aq", "rm -fv"
+	case providers.ClassNetwork:
+		list, remove = "network ls -q", "network rm"
+	}
+	if ref.ID != "" {
+		return fmt.Sprintf("%s %s %s", docker, remove, shellWord(ref.ID))
+	}
+	filter := shellWord("label=" + providers.LabelAttempt + "=" + ref.Attempt)
+	return fmt.Sprintf("%s %s --filter %s | xargs -r %s %s", docker, list, filter, docker, remove)
+}
+
+func shellWord(text string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.,/:=@"
+	if strings.Trim(text, plain) == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

@@ -1,0 +1,170 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/go-connections/nat"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// exitKilled is the exit code of a process that SIGKILL ended.
+const exitKilled = 137
+
+// inspectContainer returns an answer whose State, Config and HostConfig are set.
+func (p *Provider) inspectContainer(ctx context.Context, id string) (*container.InspectResponse, error) {
+	found, err := p.client.ContainerInspect(ctx, id)
+	if err != nil {
+		return nil, p.failed("inspect container "+providers.ShortID(id), err)
+	}
+	if found.ContainerJSONBase == nil || found.State == nil || found.Config == nil || found.HostConfig == nil || !providers.IsHexID(found.ID) {
+		return nil, fmt.Errorf("the engine's description of container %s is incomplete", providers.ShortID(id))
+	}
+	found.NetworkSettings = cmp.Or(found.NetworkSettings, &container.NetworkSettings{})
+	return &found, nil
+}
+
+func (p *Provider) observeContainer(ctx context.Context, id string) (providers.Object, error) {
+	found, err := p.inspectContainer(ctx, id)
+	if err != nil {
+		return providers.Object{}, err
+	}
+	// The engine falls back on names, and a container may be named like another's id.
+	if found.ID != id {
+		return providers.Object{}, providers.Classify(providers.ErrNotFound, fmt.Errorf("container %s is gone", providers.ShortID(id)))
+	}
+	return p.containerObject(found), nil
+}
+
+// lookupContainer inspects, because 20.10 lists a container before it can be acted on.
+func (p *Provider) lookupContainer(ctx context.Context, name string) ([]providers.Object, error) {
+	found, err := p.inspectContainer(ctx, name)
+	if err != nil || found.Name != "/"+name {
+		return nil, ignoreNotFound(err)
+	}
+	return []providers.Object{p.containerObject(found)}, nil
+}
+
+func summaryObject(summary *container.Summary) providers.Object {
+	return providers.Object{
+		Class:   providers.ClassContainer,
+		ID:      summary.ID,
+		Name:    containerName(summary.Names),
+		Labels:  ownerLabels(summary.Labels),
+		Created: time.Unix(summary.Created, 0),
+		State:   runState(summary.State),
+		ImageID: summary.ImageID,
+	}
+}
+
+func (p *Provider) containerObject(found *container.InspectResponse) providers.Object {
+	created, _ := time.Parse(time.RFC3339Nano, found.Created)
+	state := found.State
+	object := providers.Object{
+		Class:    providers.ClassContainer,
+		ID:       found.ID,
+		Name:     strings.TrimPrefix(found.Name, "/"),
+		Labels:   ownerLabels(found.Config.Labels),
+		Created:  created,
+		State:    runState(state.Status),
+		ImageID:  found.Image,
+		ExitCode: state.ExitCode,
+		// The engine's flag is also raised by the death of a child, or of a sibling in a budget.
+		OOMKilled:        state.OOMKilled && state.ExitCode == exitKilled,
+		Cause:            state.Error,
+		AnonymousVolumes: anonymousVolumes(found),
+	}
+	object.Health, object.HealthGrace = health(found)
+	object.Ports = publishedPorts(object.Labels.DeclaredPorts(), found.NetworkSettings.Ports)
+	if object.State == providers.StateRunning {
+		object.Networks = networkIDs(found)
+	}
+	p.observeLimits(&object, found)
+	return object
+}
+
+func runState(status container.ContainerState) providers.RunState {
+	switch state := providers.RunState(status); state {
+	case providers.StateCreated, providers.StateRunning, providers.StateRestarting, providers.StatePaused, providers.StateRemoving:
+		return state
+	default:
+		return providers.StateExited
+	}
+}
+
+// health gives the verdict of the image's check, and the longest that the first one can take.
+func health(found *container.InspectResponse) (providers.Health, time.Duration) {
+	check := found.Config.Healthcheck
+	if check == nil || len(check.Test) == 0 || check.Test[0] == "NONE" {
+		return "", 0
+	}
+	const defaultPeriod, defaultRetries = 30 * time.Second, 3
+	round := cmp.Or(check.Interval, defaultPeriod) + cmp.Or(check.Timeout, defaultPeriod)
+	grace := check.StartPeriod + time.Duration(cmp.Or(check.Retries, defaultRetries))*round
+	if found.State.Health == nil {
+		return providers.HealthStarting, grace
+	}
+	return providers.Health(found.State.Health.Status), grace
+}
+
+func networkIDs(found *container.InspectResponse) []string {
+	ids := []string{}
+	for name, endpoint := range found.NetworkSettings.Networks {
+		if name != networkNone && endpoint != nil && endpoint.NetworkID != "" {
+			ids = append(ids, endpoint.NetworkID)
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func anonymousVolumes(found *container.InspectResponse) []string {
+	var paths []string
+	for _, point := range found.Mounts {
+		named := slices.ContainsFunc(found.HostConfig.Mounts, func(m mount.Mount) bool { return m.Source == point.Name })
+		if point.Type == mount.TypeVolume && !named {
+			paths = append(paths, point.Destination)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// publishedPorts gives each declared port the binding that the engine made for it.
+func publishedPorts(declared []providers.Port, bindings nat.PortMap) []providers.Port {
+	type hostPort struct {
+		key     nat.Port
+		binding nat.PortBinding
+	}
+	taken := map[hostPort]bool{}
+	ports := slices.Clone(declared)
+	bound := make([]bool, len(ports))
+	// One container port may be published twice. Fixed numbers take their bindings first.
+	for _, fixed := range []bool{true, false} {
+		for i, port := range declared {
+			for _, binding := range bindings[portKey(port)] {
+				number, _ := strconv.Atoi(binding.HostPort)
+				candidate := hostPort{portKey(port), binding}
+				if bound[i] || fixed != (port.Host != 0) || taken[candidate] || fixed && number != port.Host || !sameAddress(port.Address, binding.HostIP) {
+					continue
+				}
+				ports[i].Host, bound[i], taken[candidate] = number, true, true
+			}
+		}
+	}
+	var published []providers.Port
+	for i, port := range ports {
+		if bound[i] {
+			published = append(published, port)
+		}
+	}
+	return published
+}

@@ -1,0 +1,137 @@
+package docker
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"time"
+)
+
+// relayReady is the line that a relay prints once it listens on all its ports.
+const relayReady = "relaying"
+
+const (
+	relayDialTimeout = 10 * time.Second
+	// udpIdleTimeout is how long a client's socket to the target outlives the last answer.
+	udpIdleTimeout = 90 * time.Second
+	maxDatagram    = 65535
+	// maxUDPClients keeps the buffers of all clients within the relay's memory limit.
+	maxUDPClients = 256
+)
+
+// relayCommand passes each PORT/PROTOCOL on to the same port of one host, and to nowhere else.
+// The host is looked up for each connection, because its container may be replaced.
+func relayCommand(args []string) error {
+	if len(args) < 2 {
+		return errors.New("want a host and its ports")
+	}
+	failures := make(chan error, len(args))
+	for _, declared := range args[1:] {
+		port, protocol, _ := strings.Cut(declared, "/")
+		target := net.JoinHostPort(args[0], port)
+		if protocol == "udp" {
+			socket, err := net.ListenPacket("udp", ":"+port)
+			if err != nil {
+				return err
+			}
+			go func() { failures <- relayUDP(socket, target) }()
+			continue
+		}
+		listener, err := net.Listen("tcp", ":"+port)
+		if err != nil {
+			return err
+		}
+		go func() { failures <- relayTCP(listener, target) }()
+	}
+	fmt.Println(relayReady)
+	return <-failures
+}
+
+func relayTCP(listener net.Listener, target string) error {
+	for {
+		client, err := listener.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return err
+		case err != nil:
+			time.Sleep(50 * time.Millisecond) // out of descriptors until a connection ends
+		default:
+			go relayConnection(client, target)
+		}
+	}
+}
+
+func relayConnection(client net.Conn, target string) {
+	defer func() { _ = client.Close() }()
+	server, err := net.DialTimeout("tcp4", target, relayDialTimeout)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return
+	}
+	defer func() { _ = server.Close() }()
+	var both sync.WaitGroup
+	both.Go(func() { pass(server, client) })
+	pass(client, server)
+	both.Wait()
+}
+
+// pass carries one direction. An orderly end is passed on as one, and leaves the other direction open.
+func pass(to, from net.Conn) {
+	_, err := io.Copy(to, from)
+	if half, ok := to.(*net.TCPConn); ok && err == nil {
+		_ = half.CloseWrite()
+		return
+	}
+	_, _ = to.Close(), from.Close()
+}
+
+// relayUDP gives each client a socket of its own, so that answers find their way back.
+func relayUDP(socket net.PacketConn, target string) error {
+	var servers sync.Map // by client address
+	slots := make(chan struct{}, maxUDPClients)
+	datagram := make([]byte, maxDatagram)
+	for {
+		size, client, err := socket.ReadFrom(datagram)
+		if err != nil {
+			return err
+		}
+		server, known := servers.Load(client.String())
+		if !known {
+			if len(slots) == cap(slots) {
+				// Any one client makes room; it gets a new socket when it next sends.
+				servers.Range(func(_, conn any) bool { return conn.(net.Conn).Close() != nil })
+			}
+			conn, err := net.DialTimeout("udp4", target, relayDialTimeout)
+			if err != nil {
+				fmt.Fprintln(os.Stderr, err)
+				continue
+			}
+			slots <- struct{}{}
+			server = conn
+			servers.Store(client.String(), conn)
+			go func() {
+				returnAnswers(conn, socket, client)
+				servers.Delete(client.String())
+				<-slots
+			}()
+		}
+		_, _ = server.(net.Conn).Write(datagram[:size]) // UDP may lose it
+	}
+}
+
+func returnAnswers(server net.Conn, socket net.PacketConn, client net.Addr) {
+	defer func() { _ = server.Close() }()
+	datagram := make([]byte, maxDatagram)
+	for {
+		_ = server.SetReadDeadline(time.Now().Add(udpIdleTimeout))
+		size, err := server.Read(datagram)
+		if err != nil {
+			return
+		}
+		_, _ = socket.WriteTo(datagram[:size], client)
+	}
+}

@@ -1,0 +1,121 @@
+package docker
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+func (p *Provider) startContainer(ctx context.Context, id string, request providers.Request) error {
+	spec := request.Resource.Container
+	if err := p.ensureBudget(ctx, request); err != nil {
+		return err
+	}
+	if err := p.joinRemaining(ctx, id, request); err != nil {
+		return err
+	}
+	hosts, err := p.missingHosts(ctx, id, spec)
+	if err != nil {
+		return err
+	}
+	// An idle container runs nothing that could miss its hosts file, so that can follow the start.
+	hostsLater := hosts != nil && spec.Idle && p.privileged() && len(spec.Files) == 0
+	var ours []providers.File
+	if hosts != nil && !hostsLater {
+		ours = append(ours, *hosts)
+	}
+	if spec.Idle {
+		sleep, err := p.missingSleep(ctx, id, request)
+		if err != nil {
+			return err
+		}
+		ours = append(ours, sleep...)
+	}
+	if err := p.placeFiles(ctx, id, request, ours); err != nil {
+		return err
+	}
+	if err := p.client.ContainerStart(ctx, id, container.StartOptions{}); err != nil {
+		return p.startFailed(spec, err)
+	}
+	if hostsLater {
+		return p.placeHostsLate(ctx, id, hosts)
+	}
+	return nil
+}
+
+func (p *Provider) placeHostsLate(ctx context.Context, id string, hosts *providers.File) error {
+	running, err := p.inspectContainer(ctx, id)
+	if err != nil || p.writeHostsDirectly(running, hosts) {
+		return err
+	}
+	return p.upload(ctx, id, "/", []ownedFile{{File: *hosts}})
+}
+
+// joinRemaining connects the networks that an old engine did not take at create.
+func (p *Provider) joinRemaining(ctx context.Context, id string, request providers.Request) error {
+	spec := request.Resource.Container
+	if len(spec.Networks) < 2 || spec.Join != "" {
+		return nil
+	}
+	found, err := p.inspectContainer(ctx, id)
+	if err != nil {
+		return err
+	}
+	for _, address := range spec.Networks[1:] {
+		key, endpoint := joining(request.Bound[address], spec)
+		if _, joined := attachedAs(found.NetworkSettings.Networks, key); joined {
+			continue
+		}
+		if err := p.client.NetworkConnect(ctx, key, id, endpoint); err != nil {
+			return p.failed("join "+address.String(), err)
+		}
+	}
+	return nil
+}
+
+// The engine reports these faults of a declaration with a 500, so only their words tell them from its own.
+var (
+	declarationFaults = []string{
+		"unable to find user", "unable to find group", "executable file not found", "exec format error",
+		"could not select device driver", "error gathering device information", "error setting rlimit",
+		"cannot assign requested address", "unable to apply caps", "is not in a separate kernel namespace",
+		"open /proc/sys/", "write /proc/sys/", "not a directory",
+	}
+	portFaults = []string{"port is already allocated", "address already in use"}
+)
+
+func (p *Provider) startFailed(spec *providers.Container, err error) error {
+	const action = "start the container"
+	fixedPort := slices.ContainsFunc(spec.Ports, func(port providers.Port) bool { return port.Host != 0 })
+	if errdefs.IsInternal(err) && (says(err, declarationFaults...) || fixedPort && says(err, portFaults...)) {
+		return providers.Classify(providers.ErrRefused, describe(action, err))
+	}
+	return p.failed(action, err)
+}
+
+func says(err error, phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
+}
+
+func (p *Provider) removeContainer(ctx context.Context, id string, stop providers.Stop) error {
+	if stop.Graceful {
+		// Whatever keeps the container from stopping, the forced removal ends it or says why not.
+		if err := p.client.ContainerStop(ctx, id, container.StopOptions{}); err != nil {
+			p.log.Debug("a graceful stop failed", "id", id, "error", err)
+		}
+	}
+	err := p.client.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true})
+	if errdefs.IsConflict(err) {
+		if now, inspectErr := p.inspectContainer(ctx, id); inspectErr != nil {
+			return ignoreNotFound(inspectErr)
+		} else if now.State.Status == container.StateRemoving {
+			return ignoreNotFound(p.await(ctx, id, container.WaitConditionRemoved))
+		}
+	}
+	return ignoreNotFound(p.failed("remove container "+providers.ShortID(id), err))
+}
