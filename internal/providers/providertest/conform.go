@@ -36,6 +36,8 @@ type Harness struct {
 	Settings providers.Settings
 	// Image names a busybox image with a user "nobody", as a configuration would.
 	Image string
+	// MilliCPU is the limit of each container, for an engine that reserves it; zero means 500.
+	MilliCPU int64
 	// Lacks skips the checks that need these capabilities.
 	Lacks []Capability
 }

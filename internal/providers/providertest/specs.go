@@ -1,6 +1,7 @@
 package providertest
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sandform/sandform/internal/providers"
@@ -30,7 +31,7 @@ func (w *world) container(address providers.Address, script string) providers.Re
 		Image:         w.harness.Image,
 		Job:           address.Kind() == providers.KindJob,
 		Idle:          script == "",
-		Limits:        providers.Limits{MilliCPU: 500, Memory: 64 * mebibyte, Pids: providers.DefaultPids},
+		Limits:        providers.Limits{MilliCPU: cmp.Or(w.harness.MilliCPU, 500), Memory: 64 * mebibyte, Pids: providers.DefaultPids},
 		PidsDefaulted: true,
 		Networks:      []providers.Address{defaultNetwork(address)},
 		Host:          address.Block.Name,
