@@ -1,0 +1,175 @@
+package kubernetes
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Why things are refused, both in errors and in the table of settings.
+const (
+	noBuilds     = "a cluster can't build images: push the image to a registry and name it"
+	noBudgets    = "pods share no cgroup, and may run on different nodes"
+	noJoin       = "a pod can't join the network of another"
+	noExecUser   = "a command runs as its container's user"
+	noPins       = "only nodes talk to registries: run lock with -provider docker"
+	noPorts      = "a pod's ports aren't published on this machine: use exec or kubectl port-forward"
+	noHostPaths  = "a node doesn't have this machine's files: use a file block or cp"
+	noFileOwners = "files belong to root"
+	noSubnets    = "the cluster assigns the addresses of pods"
+)
+
+// containerRule is a setting that is refused, always or in part.
+type containerRule struct {
+	setting string
+	partly  bool
+	reason  string
+	broken  func(*providers.Container) bool
+}
+
+var containerRules = []containerRule{
+	{"docker", false, "a sidecar's socket can't be shared between pods", func(c *providers.Container) bool { return c.Sidecar }},
+	{"pids", false, "the kubelet sets one limit for all its pods", func(c *providers.Container) bool { return c.Limits.Pids != 0 }},
+	{"cpuset", false, "the kubelet picks the cores", func(c *providers.Container) bool { return c.Limits.CPUSet != "" }},
+	{"ulimits", false, "pods take those of the node's runtime", func(c *providers.Container) bool { return len(c.Ulimits) > 0 }},
+	{"devices", false, "pods get devices only from device plugins", func(c *providers.Container) bool { return len(c.Devices) > 0 }},
+	{"dns", false, "peers are found through the cluster's DNS", func(c *providers.Container) bool { return len(c.DNS) > 0 }},
+	{"cpu", true, "at least 10m", func(c *providers.Container) bool { return c.Limits.MilliCPU > 0 && c.Limits.MilliCPU < 10 }},
+	{"gpus", true, "only a count, of " + gpuResource, func(c *providers.Container) bool {
+		_, err := strconv.ParseUint(c.GPUs, 10, 31)
+		return c.GPUs != "" && err != nil
+	}},
+	{"user", true, "only numbers and root, such as 1000:1000", func(c *providers.Container) bool {
+		_, _, ok := parseUser(c.User)
+		return !ok
+	}},
+	{"restart", true, "on-failure takes no count", func(c *providers.Container) bool { return restartPolicies[c.Restart] == "" }},
+	{"stop_signal", true, "only SIGTERM, or the image's own", func(c *providers.Container) bool {
+		return !slices.Contains([]string{"", "SIGTERM", "TERM", "15"}, strings.ToUpper(c.StopSignal))
+	}},
+	{"entrypoint", true, "an empty one needs a command", func(c *providers.Container) bool {
+		return !c.Idle && clearsEntrypoint(c) && len(c.Command) == 0
+	}},
+	{"security_opt", true, "only no-new-privileges, seccomp=unconfined and apparmor=unconfined", func(c *providers.Container) bool {
+		return slices.ContainsFunc(c.SecurityOpt, func(option string) bool { return !applySecurityOption(&corev1.SecurityContext{}, option) })
+	}},
+	{"hostname", true, "only lower-case letters, digits and dashes", func(c *providers.Container) bool {
+		return c.Hostname != "" && len(validation.IsDNS1123Label(c.Hostname)) > 0
+	}},
+	{"aliases", true, "only letters, digits and dashes", func(c *providers.Container) bool {
+		return slices.ContainsFunc(c.Aliases, func(name string) bool { return !isHostName(name) })
+	}},
+	{"extra_hosts", true, "only addresses, not host-gateway", func(c *providers.Container) bool {
+		return slices.Contains(slices.Collect(maps.Values(c.ExtraHosts)), "host-gateway")
+	}},
+	{"labels", true, "only keys that Kubernetes allows", func(c *providers.Container) bool {
+		return slices.ContainsFunc(sortedKeys(c.Labels), func(key string) bool { return len(validation.IsQualifiedName(key)) > 0 })
+	}},
+}
+
+// review collects the problems of one resource.
+type review struct {
+	address  providers.Address
+	problems []providers.Problem
+}
+
+func (r *review) refuse(setting, reason string) {
+	r.problems = append(r.problems, providers.Problem{Address: r.address, Setting: setting, Message: "not possible on Kubernetes: " + reason})
+}
+
+func (p *provider) Adapt(resources []providers.Resource) ([]providers.Resource, []providers.Problem) {
+	var r review
+	for _, resource := range resources {
+		r.address = resource.Address
+		switch {
+		case resource.Container != nil:
+			if resource.Container.PidsDefaulted {
+				resource.Container.Limits.Pids = 0
+			}
+			r.container(resource)
+		case resource.Budget != nil:
+			r.address = r.address.WithPart("")
+			r.refuse("budget", noBudgets)
+		case resource.Network != nil && resource.Network.External != "":
+			r.refuse("external", "a cluster has no networks to borrow")
+		case resource.Network != nil && resource.Network.Subnet != "":
+			r.refuse("subnet", noSubnets)
+		}
+	}
+	return resources, r.problems
+}
+
+func (r *review) container(resource providers.Resource) {
+	spec := resource.Container
+	if spec.Sidecar {
+		r.address = r.address.WithPart("")
+		r.refuse(containerRules[0].setting, containerRules[0].reason)
+		return
+	}
+	for _, rule := range containerRules {
+		if rule.broken(spec) {
+			r.refuse(rule.setting, rule.reason)
+		}
+	}
+	if strings.HasPrefix(spec.Image, providers.BuildRepository) {
+		r.refuse("image", noBuilds)
+	}
+	for _, port := range spec.Ports {
+		r.refuse("port."+port.Name, noPorts)
+	}
+	for _, mount := range spec.Mounts {
+		if mount.Source != "" {
+			r.refuse("mount."+mount.Target, noHostPaths)
+		}
+	}
+	r.files(resource)
+	r.names(spec)
+}
+
+func (r *review) files(resource providers.Resource) {
+	size := 0
+	for _, value := range secretData(resource) {
+		size += len(value)
+	}
+	last := "env"
+	for _, file := range resource.Container.Files {
+		if last = "file." + file.Target; !isRoot(file.Owner) {
+			r.refuse(last, noFileOwners)
+		} else if file.Mode > 0o777 {
+			r.refuse(last, "a file's mode is at most 0777")
+		}
+	}
+	if size > corev1.MaxSecretSize {
+		r.refuse(last, fmt.Sprintf("a container's files and sensitive values must fit in 1 MiB, and take %d bytes: use cp", size))
+	}
+}
+
+func (r *review) names(spec *providers.Container) {
+	if spec.Host != "" && !isHostName(spec.Host) && len(spec.Networks) > 0 && !spec.Job {
+		r.refuse("", fmt.Sprintf("peers can't look up %q, since a name has only letters, digits and dashes", spec.Host))
+		// Few reach a sandbox by name, and an alias gives a service another way.
+		r.problems[len(r.problems)-1].Warning = r.address.Kind() != providers.KindService || len(spec.Aliases) > 0
+	}
+	if spec.Ready == nil || spec.Ready.HTTP == "" {
+		return
+	}
+	if target, err := url.Parse(spec.Ready.HTTP); err == nil && !isSelf(spec, target.Hostname()) {
+		r.refuse("ready", "http can only ask the container itself, as localhost")
+	}
+}
+
+func isSelf(spec *providers.Container, host string) bool {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.IsLoopback() || ip.IsUnspecified()
+	}
+	return slices.ContainsFunc(append(peerNames(spec), "localhost", spec.Hostname), func(name string) bool { return strings.EqualFold(name, host) })
+}

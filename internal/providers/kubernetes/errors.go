@@ -1,0 +1,64 @@
+package kubernetes
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// classify trusts only the API server's own Status: a 404 from a proxy in front of it proves nothing.
+func classify(err error) error {
+	var dial *net.OpError
+	var certificate *tls.CertificateVerificationError
+	switch {
+	case err == nil, apierrors.IsUnexpectedServerError(err):
+		return err
+	case errors.As(err, &dial) && dial.Op == "dial", errors.As(err, &certificate):
+		return providers.Classify(providers.ErrUnreachable, err)
+	case apierrors.IsNotFound(err):
+		return providers.Classify(providers.ErrNotFound, err)
+	case apierrors.IsAlreadyExists(err):
+		return providers.Classify(providers.ErrNameTaken, err)
+	case apierrors.IsUnauthorized(err):
+		return refused("the API server does not accept the kubeconfig's credentials: %w", err)
+	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err):
+		return providers.Classify(providers.ErrRefused, err)
+	default:
+		return err
+	}
+}
+
+func refused(format string, args ...any) error {
+	return providers.Classify(providers.ErrRefused, fmt.Errorf(format, args...))
+}
+
+func gone(k kind, id string) error {
+	return providers.Classify(providers.ErrNotFound, fmt.Errorf("no %s has the UID %s", k.name, id))
+}
+
+func isGone(err error) bool { return errors.Is(err, providers.ErrNotFound) }
+
+func isConflict(err error) bool {
+	return apierrors.IsConflict(err) && !apierrors.IsUnexpectedServerError(err)
+}
+
+// unclassifyAbsence is for a 404 that is about something else than the object that the caller asks after.
+func unclassifyAbsence(err error) error {
+	if isGone(err) {
+		return errors.New(err.Error())
+	}
+	return err
+}
+
+// failed says what was being done. It keeps nil.
+func failed(action string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", action, err)
+}

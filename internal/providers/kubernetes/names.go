@@ -1,0 +1,100 @@
+package kubernetes
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Each network is a DNS zone in its members' search path: a headless Service without a selector.
+// We write its EndpointSlices ourselves, since those of the cluster's own controller give a
+// pod only one name, in one zone.
+
+func dnsLabel(name string) string { return strings.ToLower(name) }
+
+func isHostName(name string) bool { return len(validation.IsDNS1123Label(dnsLabel(name))) == 0 }
+
+func peerNames(spec *providers.Container) []string {
+	return append([]string{spec.Host}, spec.Aliases...)
+}
+
+// publishable leaves out the names that Adapt has warned of.
+func publishable(names []string) (labels []string) {
+	for _, name := range names {
+		if isHostName(name) && !slices.Contains(labels, dnsLabel(name)) {
+			labels = append(labels, dnsLabel(name))
+		}
+	}
+	return labels
+}
+
+// checkNamesAreFree guards against a Service of the namespace, which comes first in every search path.
+func (p *provider) checkNamesAreFree(ctx context.Context, names []string) error {
+	for _, name := range publishable(names) {
+		if _, free := p.freeNames.Load(name); free {
+			continue
+		}
+		switch err := p.api.get(ctx, services, name, nil); {
+		case err == nil:
+			return refused("peers would reach the Service %q of the namespace %q under this name: rename the block, or use another namespace", name, p.api.namespace)
+		case !isGone(err):
+			return failed("look for a Service named "+name, err)
+		}
+		p.freeNames.Store(name, true)
+	}
+	return nil
+}
+
+func (p *provider) publishNames(ctx context.Context, self owner, request providers.Request, pod *corev1.Pod) error {
+	spec := request.Resource.Container
+	if runState(pod) == providers.StateExited {
+		return nil
+	}
+	for _, network := range spec.Networks {
+		if err := p.publish(ctx, self, request, network, peerNames(spec), pod.Status.PodIP); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// publish makes names resolve to an address within a network, for as long as self lives.
+func (p *provider) publish(ctx context.Context, self owner, request providers.Request, network providers.Address, names []string, ip string) error {
+	if names = publishable(names); len(names) == 0 || ip == "" {
+		return nil
+	}
+	zone := request.Bound[network]
+	if err := p.ensureZone(ctx, network, zone); err != nil {
+		return err
+	}
+	slice := &discoveryv1.EndpointSlice{ObjectMeta: self.attachment(attachmentName(request, network.String())), AddressType: discoveryv1.AddressTypeIPv4}
+	slice.Labels[discoveryv1.LabelServiceName], slice.Labels[discoveryv1.LabelManagedBy] = zone.Name, "sandform"
+	if strings.Contains(ip, ":") {
+		slice.AddressType = discoveryv1.AddressTypeIPv6
+	}
+	for _, name := range names {
+		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
+			Addresses: []string{ip}, Hostname: &name, Conditions: discoveryv1.EndpointConditions{Ready: new(true)},
+		})
+	}
+	return p.attach(ctx, endpointSlices, slice)
+}
+
+func (p *provider) ensureZone(ctx context.Context, address providers.Address, network providers.Binding) error {
+	if _, exists := p.zones.Load(network.Name); exists {
+		return nil
+	}
+	policy := owner{kind: policies, name: network.Name, id: network.Ref.ID, labels: labelsOfBinding(address, network)}
+	service := &corev1.Service{ObjectMeta: policy.attachment(network.Name), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}
+	if err := p.attach(ctx, services, service); err != nil {
+		return err
+	}
+	p.zones.Store(network.Name, true)
+	return nil
+}

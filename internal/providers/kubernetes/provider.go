@@ -1,0 +1,93 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+type provider struct {
+	api      *client
+	settings *settings
+	launcher providers.Launcher
+
+	directory   *directory
+	watches     *watches
+	enforcement *enforcement
+
+	minor     atomic.Int64 // of the server's version; zero before Info
+	zones     sync.Map     // names of the networks whose Service is known to exist
+	freeNames sync.Map     // peer names that no Service of the namespace is known to hide
+}
+
+// The minor versions of Kubernetes 1 from which features are on by default.
+const (
+	minorGates        = 27
+	minorResize       = 33
+	minorShrinkMemory = 34
+)
+
+func (p *provider) Info(ctx context.Context) (providers.Info, error) {
+	var namespace metav1.PartialObjectMetadata
+	err := send(ctx, p.api.rest.Get().AbsPath("/api/v1").Resource("namespaces").Name(p.api.namespace), nil, &namespace)
+	switch {
+	case isGone(err):
+		return providers.Info{}, refused("the namespace %q does not exist on %s", p.api.namespace, p.api.config.Host)
+	case err != nil:
+		return providers.Info{}, fmt.Errorf("read the namespace %q on %s: %w", p.api.namespace, p.api.config.Host, err)
+	case namespace.UID == "":
+		return providers.Info{}, fmt.Errorf("%s does not answer like an API server", p.api.config.Host)
+	}
+	var server version.Info
+	if err := send(ctx, p.api.rest.Get().AbsPath("/version"), nil, &server); err != nil {
+		return providers.Info{}, failed("read the cluster's version", unclassifyAbsence(err))
+	}
+	var minor int64
+	// An older server would drop the scheduling gate, and run a pod before it is on record.
+	if _, err := fmt.Sscanf(server.GitVersion, "v1.%d", &minor); err != nil || minor < minorGates {
+		return providers.Info{}, refused("Kubernetes 1.%d or later is needed, and the cluster runs %q", minorGates, server.GitVersion)
+	}
+	p.minor.Store(minor)
+	return providers.Info{
+		Provider: driverName, ID: string(namespace.UID), Version: server.GitVersion, OS: "linux",
+		Endpoint: p.api.config.Host + " (namespace " + p.api.namespace + ")",
+	}, nil
+}
+
+func (p *provider) Close() error {
+	p.watches.close()
+	p.api.http.CloseIdleConnections()
+	return nil
+}
+
+// FindImage answers with the reference: each node pulls for itself.
+func (p *provider) FindImage(_ context.Context, image providers.ImageRef) (providers.Image, error) {
+	if strings.HasPrefix(image.Name, providers.BuildRepository) {
+		return providers.Image{}, providers.Classify(providers.ErrNotFound, errors.New(noBuilds))
+	}
+	return providers.Image{ID: image.Name, Pin: image.Name}, nil
+}
+
+func (p *provider) RemotePin(_ context.Context, image providers.ImageRef) (string, error) {
+	if strings.Contains(image.Name, "@sha256:") {
+		return image.Name, nil
+	}
+	return "", refused("can't pin %s: %s", image.Name, noPins)
+}
+
+func (p *provider) Pull(context.Context, providers.ImageRef, func(providers.PullProgress)) error {
+	return nil
+}
+
+func (p *provider) Build(context.Context, providers.Build, io.Writer) error {
+	return refused(noBuilds)
+}
