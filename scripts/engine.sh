@@ -114,6 +114,26 @@ start_registry() {
 	await registry grep -qs "listening on" "$dir/registry.log"
 }
 
+# cgroup_base: where runc resolves the relative cgroup parent. On v1 that differs
+# for each controller, and memory's is the one that must not be escaped.
+cgroup_base() {
+	awk -F: '$2 == "memory" { v1 = $3 } $1 == 0 { v2 = $3; sub("/[^/]*$", "", v2) }
+		END { base = v1 ? v1 : v2; sub("/$", "", base); print base }' "/proc/$(<"$dir/containerd.pid")/cgroup"
+}
+
+# A budget's absolute path makes runc create the base in every v1 hierarchy.
+# missing_cgroups lists those folders, deepest first, so that they can go again.
+missing_cgroups() {
+	local base hierarchy
+	base=$(cgroup_base)
+	while [[ -n $base && -d /sys/fs/cgroup/memory ]]; do
+		for hierarchy in /sys/fs/cgroup/*/cgroup.procs; do
+			[[ -d ${hierarchy%/*}$base ]] || echo "${hierarchy%/*}$base"
+		done
+		base=${base%/*}
+	done
+}
+
 # boot KIND ARCHIVE...: the part of a start that needs root.
 boot() {
 	local kind=$1 archive
@@ -123,6 +143,7 @@ boot() {
 	mkdir "$dir/bin"
 	ln -s "$DOCKER_20/usr/bin/tini-static" "$dir/bin/docker-init"
 	start_containerd
+	missing_cgroups >"$dir/missing-cgroups"
 	start_dockerd
 	[[ $kind == bare ]] || start_registry
 	for archive; do client load --quiet --input "$archive" >/dev/null; done
@@ -192,6 +213,7 @@ remove() {
 	for label in dockerd containerd registry; do end_daemon "$label" TERM; done
 	kill_shims
 	wait_until 30 remove_cgroups || say "cgroups named $name could not be removed"
+	[[ ! -f $dir/missing-cgroups ]] || xargs -r -a "$dir/missing-cgroups" rmdir 2>/dev/null || true
 	awk -v d="$dir/" 'index($2, d) == 1 { print $2 }' /proc/mounts | sort -r | xargs -r -n1 umount --lazy
 	[[ ! -e /run/netns/$name ]] || ip netns delete "$name"
 	rm -rf --one-file-system "$dir"
@@ -202,6 +224,7 @@ enter() {
 	local settings=(
 		"DOCKER_HOST=unix://$dir/docker.sock" "PATH=${DOCKER_CLI%/*}:$PATH"
 		"SANDFORM_TEST_DOCKER=$version" "SANDFORM_TEST_ENGINE_DIR=$dir"
+		"SANDFORM_CGROUP_PARENT=$(cgroup_base)/$name" # so that budgets go with the engine
 	)
 	if [[ -f $dir/registry.pid ]]; then
 		settings+=("SANDFORM_TEST_REGISTRY=$REGISTRY" "SANDFORM_TEST_REGISTRY_USER=$REGISTRY_USER"

@@ -24,6 +24,8 @@ type Engine struct {
 	Version string // "20.10" or "26.1"
 	Host    string // the value for DOCKER_HOST
 	Client  *client.Client
+	// CgroupParent is the value for SANDFORM_CGROUP_PARENT, which keeps budgets inside the engine's cgroup.
+	CgroupParent string
 	// Wrap goes before a command that should run on the engine's host. It is empty for the
 	// tier's engine, in whose network namespace the tests already are.
 	Wrap []string
@@ -34,7 +36,9 @@ type Engine struct {
 // Docker returns the tier's engine. Other tests are using it too: touch only what you made.
 func Docker(t testing.TB) *Engine {
 	t.Helper()
-	return connect(t, Tier(t, "SANDFORM_TEST_DOCKER"), os.Getenv("DOCKER_HOST"))
+	engine := connect(t, Tier(t, "SANDFORM_TEST_DOCKER"), os.Getenv("DOCKER_HOST"))
+	engine.CgroupParent = os.Getenv("SANDFORM_CGROUP_PARENT")
+	return engine
 }
 
 // OwnDocker starts an engine of the tier's version for this test alone, which takes seconds.
@@ -50,6 +54,7 @@ func OwnDocker(t testing.TB) *Engine {
 
 	engine := connect(t, version, "unix://"+filepath.Join(dir, "docker.sock"))
 	engine.ownDir = dir
+	engine.CgroupParent = engineScript(t, "exec", dir, "printenv", "SANDFORM_CGROUP_PARENT")
 	engine.Wrap = []string{"nsenter", "--net=/run/netns/" + filepath.Base(dir)}
 	return engine
 }

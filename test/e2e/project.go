@@ -65,7 +65,8 @@ func NewOn(t testing.TB, engine *testenv.Engine, config string) *Project {
 		engine.Remove(t, objects...)
 		return left
 	}
-	p := NewFor(t, Target{Env: []string{"DOCKER_HOST=" + engine.Host}, Wrap: engine.Wrap, Sweep: sweep}, config)
+	env := []string{"DOCKER_HOST=" + engine.Host, "SANDFORM_CGROUP_PARENT=" + engine.CgroupParent}
+	p := NewFor(t, Target{Env: env, Wrap: engine.Wrap, Sweep: sweep}, config)
 	p.Engine = engine
 	return p
 }
