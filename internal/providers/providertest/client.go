@@ -180,10 +180,13 @@ func (e *Engine) run(o *object, spec *providers.Container, behaviour Behaviour) 
 	}
 }
 
-// Update implements providers.Objects.
+// Update also puts a lapsed budget in force again.
 func (c *Client) Update(ctx context.Context, ref providers.Ref, limits providers.Limits) error {
 	_, err := performOn(ctx, c, OpUpdate, ref, func(o *object) (struct{}, error) {
 		o.Limits, o.SwapOpen = &limits, false
+		if o.Class == providers.ClassBudget && o.State == providers.StateExited {
+			o.begin()
+		}
 		return struct{}{}, nil
 	})
 	return err

@@ -131,9 +131,13 @@ func (e *Engine) Change(ref providers.Ref, change func(*providers.Object)) bool 
 	return e.with(ref, func(o *object) { change(&o.Object) })
 }
 
-// Kill ends a running container from outside. It reports false if the object is gone.
+// Kill ends a container from outside, or lets a budget lapse. It reports false if the object is gone.
 func (e *Engine) Kill(ref providers.Ref) bool {
-	return e.with(ref, func(o *object) { o.exit(137, false) })
+	return e.with(ref, func(o *object) {
+		if o.exit(137, false); o.Class == providers.ClassBudget {
+			o.Limits = &providers.Limits{}
+		}
+	})
 }
 
 // Erase removes an object from outside, even one in use. It reports false if the object is gone.
