@@ -1,0 +1,160 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/sandform/sandform/internal/apply"
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/state"
+)
+
+// Each sabotage wraps the journal or the provider so that the whole breaks one rule of the protocol.
+var sabotages = []struct {
+	name     string
+	caughtBy invariant
+	wrap     func(*apply.Config)
+}{
+	{"no intent is journalled", existsRecorded, skipWrites(state.PhaseCreating)},
+	{"a container starts before its id is journalled", runsRecorded, skipWrites(state.PhaseCreated)},
+	{"a lost reply counts as a refusal", existsRecorded, func(c *apply.Config) { c.Provider = lostIsRefused{c.Provider} }},
+	{"an empty probe settles a create", existsRecorded, func(c *apply.Config) { c.Provider = noPlaceholders{c.Provider} }},
+	{"each attempt has its own name", onePerAddress, func(c *apply.Config) { c.Provider = ownNames{c.Provider} }},
+	{"a name proves ownership", foreignUntouched, func(c *apply.Config) { c.Provider = &ownsByName{Provider: c.Provider} }},
+	{"a removal's success is believed", runsRecorded, func(c *apply.Config) { c.Provider = &trustsRemovals{Provider: c.Provider} }},
+	{"a failed look means gone", existsRecorded, func(c *apply.Config) { c.Provider = errorIsGone{c.Provider} }},
+	{"a failed list is empty", successIsTrue, func(c *apply.Config) { c.Provider = errorIsEmpty{c.Provider} }},
+	{"limits are not read back", successIsTrue, func(c *apply.Config) { c.Provider = blindToLimits{c.Provider} }},
+}
+
+func TestEachBrokenRuleIsCaught(t *testing.T) {
+	const mostSchedules = 5000
+	for _, sabotage := range sabotages {
+		t.Run(sabotage.name, func(t *testing.T) {
+			t.Parallel()
+			for seed := range uint64(mostSchedules) {
+				w := simulate(t, seed, func(w *world) {
+					w.sabotage = sabotage.wrap
+					w.playRandomly()
+				})
+				if finding := w.broken[sabotage.caughtBy]; finding != "" {
+					expectSound(t, seed, (*world).playRandomly)
+					t.Logf("schedule %d breaks %q: %s", seed, sabotage.caughtBy, finding)
+					return
+				}
+			}
+			t.Errorf("%d schedules did not break %q", mostSchedules, sabotage.caughtBy)
+		})
+	}
+}
+
+type forgetfulJournal struct {
+	apply.Journal
+	phase state.Phase
+}
+
+func skipWrites(phase state.Phase) func(*apply.Config) {
+	return func(c *apply.Config) { c.Journal = forgetfulJournal{c.Journal, phase} }
+}
+
+func (j forgetfulJournal) Append(entries ...state.Entry) error {
+	if slices.ContainsFunc(entries, func(e state.Entry) bool { return e.Put != nil && e.Put.Phase == j.phase }) {
+		return nil
+	}
+	return j.Journal.Append(entries...)
+}
+
+type lostIsRefused struct{ providers.Provider }
+
+func (p lostIsRefused) Create(ctx context.Context, request providers.Request) (string, error) {
+	id, err := p.Provider.Create(ctx, request)
+	if err != nil && !errors.Is(err, providers.ErrNameTaken) {
+		err = providers.Classify(providers.ErrRefused, err)
+	}
+	return id, err
+}
+
+type noPlaceholders struct{ providers.Provider }
+
+func (p noPlaceholders) Create(ctx context.Context, request providers.Request) (string, error) {
+	if request.Placeholder {
+		return "imagined", nil
+	}
+	return p.Provider.Create(ctx, request)
+}
+
+type ownNames struct{ providers.Provider }
+
+func (p ownNames) Create(ctx context.Context, request providers.Request) (string, error) {
+	if !request.Placeholder {
+		request.Name += request.Labels[providers.LabelAttempt]
+	}
+	return p.Provider.Create(ctx, request)
+}
+
+// ownsByName shows a container that holds a name with the labels of our last create under it.
+type ownsByName struct {
+	providers.Provider
+	labels sync.Map
+}
+
+func (p *ownsByName) Create(ctx context.Context, request providers.Request) (string, error) {
+	p.labels.Store(request.Name, request.Labels)
+	return p.Provider.Create(ctx, request)
+}
+
+func (p *ownsByName) Lookup(ctx context.Context, class providers.Class, name string) ([]providers.Object, error) {
+	holders, err := p.Provider.Lookup(ctx, class, name)
+	if labels, known := p.labels.Load(name); known && len(holders) > 0 {
+		holders[0].Labels = labels.(providers.Labels)
+	}
+	return holders, err
+}
+
+type trustsRemovals struct {
+	providers.Provider
+	removed sync.Map
+}
+
+func (p *trustsRemovals) Remove(ctx context.Context, ref providers.Ref, stop providers.Stop) error {
+	err := p.Provider.Remove(ctx, ref, stop)
+	if err == nil {
+		p.removed.Store(ref, true)
+	}
+	return err
+}
+
+func (p *trustsRemovals) Inspect(ctx context.Context, ref providers.Ref) (providers.Object, error) {
+	if _, removed := p.removed.Load(ref); removed {
+		return providers.Object{}, providers.ErrNotFound
+	}
+	return p.Provider.Inspect(ctx, ref)
+}
+
+type errorIsGone struct{ providers.Provider }
+
+func (p errorIsGone) Inspect(ctx context.Context, ref providers.Ref) (providers.Object, error) {
+	object, err := p.Provider.Inspect(ctx, ref)
+	if err != nil {
+		err = providers.ErrNotFound
+	}
+	return object, err
+}
+
+type errorIsEmpty struct{ providers.Provider }
+
+func (p errorIsEmpty) List(ctx context.Context, query providers.Query) ([]providers.Object, error) {
+	objects, _ := p.Provider.List(ctx, query)
+	return objects, nil
+}
+
+type blindToLimits struct{ providers.Provider }
+
+func (p blindToLimits) Inspect(ctx context.Context, ref providers.Ref) (providers.Object, error) {
+	object, err := p.Provider.Inspect(ctx, ref)
+	object.Limits = nil
+	return object, err
+}
