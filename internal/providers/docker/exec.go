@@ -169,8 +169,10 @@ func (e *execution) run(ctx context.Context, stream *types.HijackedResponse) (ti
 func (e *execution) feed(stream *types.HijackedResponse) {
 	// A command may end without reading its input.
 	_, _ = io.Copy(stream.Conn, e.request.Stdin)
-	// A terminal has no end of input, and the engine would stop its output too.
-	if !e.request.TTY {
+	if e.request.TTY {
+		// Closing a terminal's input would make the engine stop its output too, so type Ctrl-D.
+		_, _ = stream.Conn.Write([]byte{4})
+	} else {
 		_ = stream.CloseWrite()
 	}
 }

@@ -146,7 +146,7 @@ func (p *Provider) removeNetwork(ctx context.Context, ref providers.Ref) error {
 	if err != nil {
 		return err
 	}
-	holders = slices.DeleteFunc(holders, func(holder container.Summary) bool { return !holds(&holder, &found) })
+	holders = slices.DeleteFunc(holders, func(holder container.Summary) bool { return !isStrangerOn(&holder, &found) })
 	if len(holders) > 0 {
 		return heldBy(what, holders)
 	}
@@ -157,13 +157,12 @@ func (p *Provider) removeNetwork(ctx context.Context, ref providers.Ref) error {
 	return ignoreNotFound(p.failed("remove "+what, err))
 }
 
-// holds reports whether a container that names the network stands in the way of its removal.
-func holds(holder *container.Summary, held *network.Inspect) bool {
+// isStrangerOn reports whether a container that names the network is on it, and of another deployment.
+func isStrangerOn(holder *container.Summary, held *network.Inspect) bool {
 	if holder.NetworkSettings != nil {
 		if endpoint := holder.NetworkSettings.Networks[held.Name]; endpoint != nil && endpoint.NetworkID != "" && endpoint.NetworkID != held.ID {
 			return false // it is on another network of that name
 		}
 	}
-	ours := holder.Labels[providers.LabelDeployment] == held.Labels[providers.LabelDeployment]
-	return !ours || holder.State == container.StateRunning
+	return holder.Labels[providers.LabelDeployment] != held.Labels[providers.LabelDeployment]
 }

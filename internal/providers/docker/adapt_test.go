@@ -1,0 +1,69 @@
+package docker
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/docker/go-connections/nat"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+func TestPortsOfClosedContainersMoveToRelays(t *testing.T) {
+	ports := []providers.Port{{Name: "http", Container: 80, Protocol: "tcp"}}
+	alone, open := boxOf("alone", ""), boxOf("open", "")
+	outside := networkOf("sandbox.open.network.default", true)
+	alone.Container.Ports, open.Container.Ports, open.Container.Networks = ports, ports, []providers.Address{outside.Address}
+
+	adapted, problems := (&Provider{}).Adapt([]providers.Resource{alone, open, outside})
+	var addresses, publishers []string
+	for _, resource := range adapted {
+		addresses = append(addresses, resource.Address.String())
+		if resource.Container != nil && len(resource.Container.Ports) > 0 {
+			publishers = append(publishers, resource.Address.String())
+		}
+	}
+	if want := []string{"sandbox.alone.network", "sandbox.alone.relay", "internal.ingress"}; problems != nil || !slices.Equal(addresses[3:], want) {
+		t.Errorf("got %q and %+v, want to add %q", addresses, problems, want)
+	}
+	if want := []string{"sandbox.open", "sandbox.alone.relay"}; !slices.Equal(publishers, want) {
+		t.Errorf("%q have ports, want %q", publishers, want)
+	}
+}
+
+func TestAdaptNamesWhatItCannotHonour(t *testing.T) {
+	narrow := networkOf("network.narrow", true)
+	narrow.Network.Subnet = "10.9.0.0/30"
+	router, box := boxOf("router", ""), boxOf("box", "")
+	router.Container.CapAdd = []string{"net_admin"}
+	box.Container.Mounts = []providers.Mount{{Target: "/src", Source: "/src", ReadOnly: true}}
+	box.Container.Files = []providers.File{{Target: "/src/a"}, {Target: "/src2"}}
+	link := providers.Resource{Address: addressOf("sandbox.box.allow-router"), Link: &providers.Link{Container: router.Address}}
+
+	_, problems := (&Provider{}).Adapt([]providers.Resource{narrow, router, box, link})
+	var got []string
+	for _, problem := range problems {
+		got = append(got, problem.Address.String()+" "+problem.Setting)
+	}
+	if want := []string{"network.narrow subnet", "sandbox.box file./src/a", "sandbox.box allow"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAPortPublishedTwiceKeepsItsNames(t *testing.T) {
+	declared := []providers.Port{
+		{Name: "any", Container: 80, Address: "127.0.0.1"},
+		{Name: "fixed", Container: 80, Host: 8080, Address: "127.0.0.1"},
+		{Name: "wide", Container: 80, Address: "0.0.0.0"},
+		{Name: "absent", Container: 80, Address: "127.0.0.1", Protocol: "udp"},
+	}
+	var got []int
+	for _, port := range publishedPorts(declared, nat.PortMap{"80/tcp": {
+		{HostIP: "0.0.0.0", HostPort: "32001"}, {HostIP: "127.0.0.1", HostPort: "8080"}, {HostIP: "127.0.0.1", HostPort: "32000"},
+	}}) {
+		got = append(got, port.Host)
+	}
+	if want := []int{32000, 8080, 32001}; !slices.Equal(got, want) {
+		t.Errorf("got %d, want %d", got, want)
+	}
+}

@@ -1,0 +1,193 @@
+package docker
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/image"
+
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/testenv"
+)
+
+// derive commits an image from busybox, after a script and with Dockerfile instructions.
+func (r *rig) derive(script string, changes ...string) string {
+	r.Helper()
+	base := r.up(boxOf("base", script)).Ref
+	_, err := r.provider.Wait(r.ctx, base.ID)
+	r.must(err)
+	made, err := r.engine.Client.ContainerCommit(r.ctx, base.ID, container.CommitOptions{Changes: changes})
+	r.must(err)
+	r.must(r.provider.Remove(r.ctx, base, providers.Stop{}))
+	r.Cleanup(func() {
+		r.engine.Remove(r, r.engine.Objects(r, providers.LabelDeployment+"="+r.deployment)...)
+		_, err := r.engine.Client.ImageRemove(testenv.Context(r), made.ID, image.RemoveOptions{})
+		r.must(err)
+	})
+	return made.ID
+}
+
+func TestAnyImageIdles(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, false)
+	box := boxOf("box", "")
+	box.Container.Image = r.derive("rm /bin/sleep", `ENTRYPOINT ["false"]`, `HEALTHCHECK CMD false`, "LABEL sandform.placeholder=true")
+	ref := r.up(box).Ref
+	r.sh(ref.ID, "until ps -o args | grep -q '^sleep'; do :; done")
+	object, err := r.provider.Inspect(r.ctx, ref)
+	r.must(err)
+	if object.State != providers.StateRunning || object.Health != "" || object.Labels[providers.LabelPlaceholder] != "" {
+		r.Errorf("the container is %+v", object)
+	}
+}
+
+func TestLocalhostResolvesWithoutANetwork(t *testing.T) {
+	bothWays(t, func(r *rig) {
+		const check = "for name in localhost box; do nc -w 1 $name 9 2>&1 | grep -q refused || exit 1; done; ls /sys/class/net"
+		for name, change := range map[string]func(*providers.Container){
+			"idle":    func(*providers.Container) {},
+			"locked":  func(spec *providers.Container) { spec.ReadOnly = true },
+			"service": func(spec *providers.Container) { spec.Idle, spec.Command = false, []string{"sleep", "1000"} },
+		} {
+			box := boxOf(name, "")
+			box.Container.User, box.Container.Host = "nobody", "box"
+			change(box.Container)
+			id := r.up(box).Ref.ID
+			if got := r.sh(id, check); strings.Contains(got, "eth") {
+				r.Errorf("%s has the interfaces %q", name, got)
+			}
+			guest := boxOf(name+"-guest", "")
+			guest.Container.Join, guest.Container.Host = id, "box"
+			r.sh(r.up(guest).Ref.ID, check)
+		}
+	})
+}
+
+func TestReachWaitsAndReportsItsLastFailure(t *testing.T) {
+	bothWays(t, func(r *rig) {
+		id := r.up(boxOf("web", "until [ -e /tmp/index.html ]; do sleep 0.05; done; exec httpd -f -p 8080 -h /tmp")).Ref.ID
+		reached := make(chan error, 1)
+		go func() { reached <- r.provider.Reach(r.ctx, id, providers.Ready{TCP: 8080}) }()
+		r.sh(id, "sleep 0.3")
+		if len(reached) > 0 {
+			r.Fatalf("the check ended with %v before anything listened", <-reached)
+		}
+		r.sh(id, "touch /tmp/index.html")
+		r.must(<-reached)
+		r.must(r.provider.Reach(r.ctx, id, providers.Ready{HTTP: "http://localhost:8080/"}))
+
+		// A busy machine may need several tries to get one answer within the time.
+		for limit := time.Second; ; limit *= 2 {
+			ctx, cancel := context.WithTimeout(r.ctx, limit)
+			err := r.provider.Reach(ctx, id, providers.Ready{HTTP: "http://127.0.0.1:8080/absent"})
+			cancel()
+			if err != nil && strings.Contains(err.Error(), "404") {
+				break
+			} else if err == nil || limit > time.Minute {
+				r.Fatalf("a missing page gave %v", err)
+			}
+		}
+		if got := r.listed(); !slices.Equal(got, []string{"sandbox.web"}) {
+			r.Errorf("the deployment has %q", got)
+		}
+	})
+}
+
+func TestFaultsOfADeclarationAreRefusals(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, false)
+	for name, change := range map[string]func(*providers.Container){
+		"program": func(spec *providers.Container) { spec.Command = []string{"absent"} },
+		"user":    func(spec *providers.Container) { spec.User = "stranger" },
+		"device":  func(spec *providers.Container) { spec.Devices = []string{"/dev/absent"} },
+		"gpu":     func(spec *providers.Container) { spec.GPUs = "device=absent" },
+		"sysctl":  func(spec *providers.Container) { spec.Sysctls = map[string]string{"net.absent": "1"} },
+		"owner":   func(spec *providers.Container) { spec.Files = []providers.File{{Target: "/x", Owner: "stranger"}} },
+		"folder":  func(spec *providers.Container) { spec.Files = []providers.File{{Target: "/bin"}} },
+		"source":  func(spec *providers.Container) { spec.Mounts = []providers.Mount{{Target: "/x", Source: "/absent"}} },
+	} {
+		box := boxOf(name, "true")
+		change(box.Container)
+		request := r.request(box)
+		id, err := r.provider.Create(r.ctx, request)
+		if err == nil {
+			err = r.provider.Start(r.ctx, id, request)
+		}
+		if !errors.Is(err, providers.ErrRefused) {
+			r.Errorf("a bad %s gave %v", name, err)
+		}
+	}
+}
+
+func TestCopyingReachesIntoATmpfs(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, false)
+	box := boxOf("box", "")
+	box.Container.User, box.Container.ReadOnly = "nobody", true
+	box.Container.Mounts = []providers.Mount{{Target: "/tmp", Tmpfs: 1 << 20}}
+	id := r.up(box).Ref.ID
+
+	var archive bytes.Buffer
+	entries := tar.NewWriter(&archive)
+	r.must(entries.WriteHeader(&tar.Header{Name: "-note", Mode: 0o640, Size: 2}))
+	_, err := entries.Write([]byte("hi"))
+	r.must(errors.Join(err, entries.Close(), r.provider.CopyIn(r.ctx, id, "/tmp", &archive)))
+	if got := r.sh(id, "stat -c '%U %a' /tmp/-note"); got != "nobody 640" {
+		r.Errorf("the copy is %q", got)
+	}
+	if _, err := r.provider.Stat(r.ctx, id, "/tmp/absent"); !errors.Is(err, fs.ErrNotExist) {
+		r.Errorf("a missing path gave %v", err)
+	}
+
+	stream, err := r.provider.CopyOut(r.ctx, id, "/tmp/-note")
+	r.must(err)
+	defer func() { _ = stream.Close() }()
+	back := tar.NewReader(stream)
+	header, err := back.Next()
+	r.must(err)
+	if content, _ := io.ReadAll(back); header.Name != "-note" || string(content) != "hi" {
+		r.Errorf("%s came back with %q", header.Name, content)
+	}
+}
+
+func TestAnOrphanedAnonymousVolumeIsListed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, false)
+	box := boxOf("box", "")
+	box.Container.Image = r.derive("mkdir /data; echo seed >/data/seed", "VOLUME /data")
+	ref := r.up(box).Ref
+	object, err := r.provider.Inspect(r.ctx, ref)
+	r.must(err)
+	if got := r.listed(); len(got) != 1 || !slices.Equal(object.AnonymousVolumes, []string{"/data"}) || r.sh(ref.ID, "cat /data/seed") != "seed" {
+		r.Errorf("the deployment has %q, and the container %q", got, object.AnonymousVolumes)
+	}
+	r.must(r.provider.Remove(r.ctx, ref, providers.Stop{}))
+	if got := r.listed(); got != nil {
+		r.Errorf("after our removal the deployment has %q", got)
+	}
+	r.must(r.engine.Client.ContainerRemove(r.ctx, r.up(box).Ref.ID, container.RemoveOptions{Force: true}))
+	if got := r.listed(); !slices.Equal(got, []string{"sandbox.box.anonymous"}) {
+		r.Errorf("after a removal without volumes the deployment has %q", got)
+	}
+}
+
+func TestAMissingVolumeIsNotMadeAnew(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, false)
+	data := r.up(providers.Resource{Address: addressOf("volume.data"), Volume: &providers.Volume{}})
+	r.must(r.provider.Remove(r.ctx, data.Ref, providers.Stop{}))
+	box := boxOf("box", "")
+	box.Container.Mounts = []providers.Mount{{Target: "/data", Volume: data.Resource.Address}}
+	if _, err := r.provider.Create(r.ctx, r.request(box, data)); !errors.Is(err, providers.ErrRefused) || r.listed() != nil {
+		r.Errorf("the create gave %v, and left %q", err, r.listed())
+	}
+}

@@ -1,0 +1,128 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/testenv"
+)
+
+const memoryHog = "tail /dev/zero"
+
+type execOutcome struct {
+	result providers.ExecResult
+	err    error
+}
+
+// background returns once the script has printed "started".
+func (r *rig) background(ctx context.Context, id, user, script string) <-chan execOutcome {
+	r.Helper()
+	ended, output := make(chan execOutcome, 1), &lockedBuffer{}
+	go func() {
+		result, err := r.provider.Exec(ctx, id, providers.ExecRequest{Command: []string{"sh", "-c", script}, User: user, Stdout: output})
+		ended <- execOutcome{result, err}
+	}()
+	testenv.Eventually(r, "the command's start", func() bool { return strings.Contains(output.String(), "started") })
+	return ended
+}
+
+func (r *rig) expectExec(id, script string, want providers.ExecResult) {
+	r.Helper()
+	got, err := r.provider.Exec(r.ctx, id, providers.ExecRequest{Command: []string{"sh", "-c", script}})
+	if err != nil || got != want {
+		r.Errorf("%s gave %+v, %v; want %+v", script, got, err, want)
+	}
+}
+
+func TestEndingACommandKillsItsFamilyAndNoOther(t *testing.T) {
+	bothWays(t, func(r *rig) {
+		id := r.up(boxOf("box", "")).Ref.ID
+		r.sh(id, "(env -i setsid sleep 6001 >/dev/null 2>&1 &)")
+		bystander := r.background(r.ctx, id, "", "echo started; until [ -e /tmp/done ]; do sleep 0.1; done")
+
+		ctx, cancel := context.WithCancel(r.ctx)
+		defer cancel()
+		ended := r.background(ctx, id, "nobody", `
+			setsid sleep 7001 &
+			(setsid sleep 7002 >/dev/null 2>&1 &)
+			(env -i sleep 7003 >/dev/null 2>&1 &)
+			(env -i setsid sleep 7004 &)
+			env -i setsid sleep 7005 >/dev/null 2>&1 &
+			trap '' TERM HUP
+			exec env -i sh -c 'echo started; while :; do sleep 7006 & sleep 0.05; done'`)
+		cancel()
+		if got := <-ended; !errors.Is(got.err, context.Canceled) {
+			r.Errorf("the command ended with %+v", got)
+		}
+		if left := r.sh(id, `ps -o args | grep -o 'sleep [67]00.' || true`); left != "sleep 6001" {
+			r.Errorf("still running: %q; want only an earlier command's daemon", left)
+		}
+		r.sh(id, "touch /tmp/done")
+		if got := <-bystander; got != (execOutcome{}) {
+			r.Errorf("the other command ended with %+v", got)
+		}
+	})
+}
+
+func TestMemoryIsBlamedOnlyWhereItKilled(t *testing.T) {
+	bothWays(t, func(r *rig) {
+		id := r.up(boxOf("box", "")).Ref.ID
+		bystander := r.background(r.ctx, id, "", "echo started; until [ -e /tmp/done ]; do sleep 0.1; done; exit 3")
+		r.expectExec(id, memoryHog, providers.ExecResult{ExitCode: 137, OOMKilled: true})
+		r.sh(id, "touch /tmp/done")
+		if got := <-bystander; got != (execOutcome{result: providers.ExecResult{ExitCode: 3}}) {
+			r.Errorf("a command beside the victim ended with %+v", got)
+		}
+		r.expectExec(id, memoryHog, providers.ExecResult{ExitCode: 137, OOMKilled: true})
+		r.expectExec(id, "kill -9 $$", providers.ExecResult{ExitCode: 137})
+		r.expectExec(id, memoryHog+"; exit 2", providers.ExecResult{ExitCode: 2, OOMKilled: true})
+		r.expectExec(id, memoryHog+"; exit 0", providers.ExecResult{})
+	})
+}
+
+func TestACommandInADyingContainer(t *testing.T) {
+	bothWays(t, func(r *rig) {
+		box := r.up(boxOf("box", "")).Ref
+		ended := r.background(r.ctx, box.ID, "", "echo started; sleep 1000")
+		r.must(r.engine.Client.ContainerKill(r.ctx, box.ID, "KILL"))
+		if got := <-ended; !errors.Is(got.err, providers.ErrNotRunning) || got.result.OOMKilled {
+			r.Errorf("a command whose container died gave %+v", got)
+		}
+		_, err := r.provider.Wait(r.ctx, box.ID)
+		r.must(err)
+		if _, err := r.provider.Exec(r.ctx, box.ID, providers.ExecRequest{Command: []string{"true"}}); !errors.Is(err, providers.ErrNotRunning) {
+			r.Errorf("a command in a stopped container gave %v", err)
+		}
+	})
+}
+
+func TestCommandsThatCannotStartComplainOnStandardError(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, false)
+	id := r.up(boxOf("box", "")).Ref.ID
+	for _, test := range []struct {
+		request providers.ExecRequest
+		code    int
+		says    string
+	}{
+		{providers.ExecRequest{Command: []string{"absent"}}, 127, "absent"},
+		{providers.ExecRequest{Command: []string{"/absent"}, TTY: true}, 127, "/absent"},
+		{providers.ExecRequest{Command: []string{"/tmp"}}, 126, "/tmp"},
+		{providers.ExecRequest{Command: []string{"true"}, Workdir: "/nowhere"}, 126, "/nowhere"},
+		{providers.ExecRequest{Command: []string{"true"}, User: "stranger"}, 126, "stranger"},
+	} {
+		var stdout, stderr lockedBuffer
+		test.request.Stdout, test.request.Stderr = &stdout, &stderr
+		got, err := r.provider.Exec(r.ctx, id, test.request)
+		if err != nil || got.ExitCode != test.code || stdout.String() != "" || !strings.Contains(stderr.String(), test.says) {
+			r.Errorf("%s: %+v, %v, output %q, errors %q", test.says, got, err, stdout.String(), stderr.String())
+		}
+	}
+	if got := r.sh(id, `printf 'OCI runtime exec failed\r\n'`); got != "OCI runtime exec failed" {
+		r.Errorf("a command's own first line came as %q", got)
+	}
+	r.expectExec(id, "exec >&- 2>&-; sleep 0.5; exit 4", providers.ExecResult{ExitCode: 4})
+}
