@@ -84,8 +84,9 @@ func (c *creation) attempt(ctx context.Context) error {
 			return err
 		}
 	}
-	c.record.Phase = state.PhaseReady
-	return c.journal(state.Put(c.record))
+	ready := c.record // c.record stays tainted, for the clean-up, if this write fails
+	ready.Phase = state.PhaseReady
+	return c.journal(state.Put(ready))
 }
 
 // create is "journal, then act": the intent is durable before the request is sent, and the id
@@ -134,8 +135,11 @@ func (c *creation) start(ctx context.Context) error {
 		return err
 	}
 	c.ran = class == providers.ClassContainer
-	// A cluster pulls the image and finds a node within this call.
-	err := c.change(2*c.Tuning.EngineTimeout, func(ctx context.Context) error { return c.Provider.Start(ctx, c.record.ID, c.request) })
+	bound := c.Tuning.EngineTimeout
+	if _, pulls := c.Provider.(providers.PullsAtStart); pulls {
+		bound *= pullSilence
+	}
+	err := c.change(bound, func(ctx context.Context) error { return c.Provider.Start(ctx, c.record.ID, c.request) })
 	if err != nil || class == providers.ClassLink {
 		return err
 	}

@@ -27,6 +27,10 @@ type Provider interface {
 	Close() error
 }
 
+// PullsAtStart marks a provider whose Start includes finding a node and pulling the image,
+// and so gets as long as a pull does.
+type PullsAtStart interface{ PullsAtStart() }
+
 // Planner fits a configuration to an engine.
 type Planner interface {
 	// Info asks the engine what it is and what it can do.

@@ -142,9 +142,12 @@ func makeIgnored(path string, made *[]string) error {
 	return errors.Join(os.WriteFile(ignore, []byte("*\n"), 0o600), syncFolder(filepath.Dir(path)))
 }
 
+// Logs is the folder of saved logs.
+func (f Folder) Logs() string { return f.join(logsFolder) }
+
 // SaveLog keeps the redacted output of a failed attempt, and returns its path.
 func (f Folder) SaveLog(name string, content []byte) (string, error) {
-	if err := os.MkdirAll(f.join(logsFolder), 0o700); err != nil {
+	if err := os.MkdirAll(f.Logs(), 0o700); err != nil {
 		return "", err
 	}
 	path := f.join(logsFolder, name+".log")
@@ -153,7 +156,7 @@ func (f Folder) SaveLog(name string, content []byte) (string, error) {
 
 // Discard deletes the folder of a deployment that will never be used again. Saved logs stay.
 func (f Folder) Discard() error {
-	if _, err := os.Stat(f.join(logsFolder)); err != nil {
+	if _, err := os.Stat(f.Logs()); err != nil {
 		return os.RemoveAll(string(f))
 	}
 	var errs []error

@@ -181,6 +181,9 @@ func (s *State) Apply(entry Entry) {
 	}
 }
 
+// Empty reports whether nothing is recorded.
+func (s *State) Empty() bool { return len(s.records) == 0 }
+
 // Records returns the records in the order of their addresses.
 func (s *State) Records() []Record {
 	return slices.SortedFunc(maps.Values(s.records), func(a, b Record) int {

@@ -1,0 +1,113 @@
+package deployment
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agext/levenshtein"
+
+	"github.com/sandform/sandform/internal/plan"
+	"github.com/sandform/sandform/internal/providers"
+)
+
+func addressesOf(holdings []plan.Holding) []providers.Address {
+	var addresses []providers.Address
+	for i := range holdings {
+		if address := holdings[i].Record.Address; address != providers.MarkerAddress {
+			addresses = append(addresses, address)
+		}
+	}
+	return slices.Compact(addresses)
+}
+
+func findAddresses(texts []string, known []providers.Address) ([]providers.Address, error) {
+	addresses := make([]providers.Address, len(texts))
+	for i, text := range texts {
+		var err error
+		if addresses[i], err = findAddress(text, known); err != nil {
+			return nil, err
+		}
+	}
+	return addresses, nil
+}
+
+// findAddress reads a full or short address that is, or contains, a known one.
+func findAddress(text string, known []providers.Address) (providers.Address, error) {
+	if address, err := providers.ParseAddress(text); err == nil && slices.ContainsFunc(known, address.Contains) {
+		return address, nil
+	}
+	scopes := scopesOf(known)
+	short := strings.NewReplacer(`["`, ".", `"]`, "", "[", ".", "]", "").Replace(text)
+	for _, spelled := range []func(providers.Address) bool{
+		func(a providers.Address) bool { return a.Short() == text },
+		func(a providers.Address) bool { return a.Short() == short },
+		// A shell takes the quotes out of sandbox.agent["a"].
+		func(a providers.Address) bool { return strings.ReplaceAll(a.String(), `"`, "") == text },
+		func(a providers.Address) bool {
+			return a.InSandbox() && a.Part == "" && a.Block.Name == text && a.Block.Key == providers.Key{}
+		},
+	} {
+		var matches []providers.Address
+		for _, scope := range scopes {
+			if spelled(scope) {
+				matches = append(matches, scope)
+			}
+		}
+		if len(matches) == 1 {
+			return matches[0], nil
+		}
+		if len(matches) > 1 {
+			return providers.Address{}, fmt.Errorf("%q is ambiguous: it could be %s", text, listSome(matches))
+		}
+	}
+	return providers.Address{}, unknownAddress(text, scopes)
+}
+
+// scopesOf lists the addresses with all that contain them.
+func scopesOf(known []providers.Address) []providers.Address {
+	seen := make(map[providers.Address]bool, len(known))
+	var scopes []providers.Address
+	for _, address := range known {
+		block := address.WithPart("")
+		allBlocks, allCopies := block, address.Copy()
+		allBlocks.Block.Key, allCopies.Sandbox.Key = providers.Key{}, providers.Key{}
+		for _, scope := range [...]providers.Address{address, block, allBlocks, address.Copy(), allCopies} {
+			if !scope.IsZero() && !seen[scope] {
+				seen[scope] = true
+				scopes = append(scopes, scope)
+			}
+		}
+	}
+	return scopes
+}
+
+func unknownAddress(text string, scopes []providers.Address) error {
+	if len(scopes) == 0 {
+		return fmt.Errorf("nothing is at %q: this deployment is empty; run `sandform apply`, or check -f and -deployment", text)
+	}
+	nearest, distance := "", 3
+	for _, scope := range scopes {
+		for _, spelling := range [...]string{scope.String(), scope.Short()} {
+			if d := levenshtein.Distance(text, spelling, nil); d < distance {
+				nearest, distance = spelling, d
+			}
+		}
+	}
+	if nearest != "" {
+		return fmt.Errorf("nothing is at %q; did you mean %s?", text, nearest)
+	}
+	return fmt.Errorf("nothing is at %q; there is %s", text, listSome(scopes))
+}
+
+func listSome(addresses []providers.Address) string {
+	const shown = 5
+	var names []string
+	for _, address := range addresses[:min(shown, len(addresses))] {
+		names = append(names, address.String())
+	}
+	if len(addresses) > shown {
+		names = append(names, fmt.Sprintf("and %d more", len(addresses)-shown))
+	}
+	return strings.Join(names, ", ")
+}

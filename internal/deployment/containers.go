@@ -1,0 +1,153 @@
+package deployment
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/sandform/sandform/internal/plan"
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Target is a container that a command works on.
+type Target struct {
+	Address providers.Address
+	// ID is empty if the address has no container now.
+	ID   string
+	Name string
+}
+
+// Context lets a provider find the container without a search.
+func (t Target) Context(ctx context.Context) context.Context { return providers.WithName(ctx, t.Name) }
+
+// isWorkload tells the user's containers from ours.
+func isWorkload(h *plan.Holding) bool {
+	part := h.Record.Address.Part
+	return h.Record.Class == providers.ClassContainer && !h.Placeholder() && (part == "" || part == providers.PartSidecar)
+}
+
+// workloads returns one target for each address, the one most fit.
+func workloads(holdings []plan.Holding) []Target {
+	var targets []Target
+	for i := range holdings {
+		record := &holdings[i].Record
+		if isWorkload(&holdings[i]) && (len(targets) == 0 || targets[len(targets)-1].Address != record.Address) {
+			targets = append(targets, Target{record.Address, record.ID, record.Name})
+		}
+	}
+	return targets
+}
+
+func addressesOfTargets(targets []Target) []providers.Address {
+	addresses := make([]providers.Address, len(targets))
+	for i, target := range targets {
+		addresses[i] = target.Address
+	}
+	return addresses
+}
+
+// pick finds the one container that the text names.
+func pick(text string, targets []Target) (Target, error) {
+	address, err := findAddress(text, addressesOfTargets(targets))
+	if err != nil {
+		return Target{}, err
+	}
+	inside := slices.DeleteFunc(slices.Clone(targets), func(t Target) bool { return !address.Contains(t.Address) })
+	own := slices.DeleteFunc(slices.Clone(inside), func(t Target) bool {
+		return t.Address.Part != address.Part || t.Address.Block.IsZero() != address.Block.IsZero()
+	})
+	if len(own) != 1 {
+		return Target{}, fmt.Errorf("%s is not one container; name one of %s", address, listSome(addressesOfTargets(inside)))
+	}
+	return own[0], nil
+}
+
+// recordedTarget answers from state alone, which costs no engine call.
+func (d *Deployment) recordedTarget(text string) (Target, bool) {
+	var targets []Target
+	for _, record := range d.state.Records() {
+		if isWorkload(&plan.Holding{Record: record}) && !record.Tainted() {
+			targets = append(targets, Target{record.Address, record.ID, record.Name})
+		}
+	}
+	target, err := pick(text, targets)
+	return target, err == nil
+}
+
+// probedTarget asks the engine too, for when state is lost or behind.
+func (d *Deployment) probedTarget(ctx context.Context, text string) (target Target, probeErr, addressErr error) {
+	objects, err := d.probe(ctx, true)
+	if err != nil {
+		return Target{}, err, nil
+	}
+	targets := workloads(plan.Inventory(d.state.Records(), objects))
+	for _, failure := range d.state.Failures() {
+		if !slices.ContainsFunc(targets, func(t Target) bool { return t.Address == failure.Address }) {
+			targets = append(targets, Target{Address: failure.Address})
+		}
+	}
+	target, err = pick(text, targets)
+	return target, nil, err
+}
+
+// Container finds one container by its full or short address.
+func (d *Deployment) Container(ctx context.Context, text string) (Target, error) {
+	if target, found := d.recordedTarget(text); found {
+		_, err := d.inspectContainer(ctx, target)
+		if err == nil {
+			return target, nil
+		}
+	}
+	target, probeErr, err := d.probedTarget(ctx, text)
+	switch {
+	case probeErr != nil:
+		return target, probeErr
+	case err == nil && target.ID == "":
+		return target, fmt.Errorf("%s has no container now; run `sandform apply`", target.Address)
+	default:
+		return target, err
+	}
+}
+
+func (d *Deployment) inspectContainer(ctx context.Context, target Target) (object providers.Object, err error) {
+	ref := providers.Ref{Class: providers.ClassContainer, ID: target.ID, Deployment: d.id}
+	for _, record := range d.state.Records() {
+		if record.ID == target.ID {
+			ref = record.Ref(d.id)
+		}
+	}
+	err = d.work().Ask(target.Context(ctx), func(ctx context.Context) (err error) {
+		object, err = d.provider.Inspect(ctx, ref)
+		return err
+	})
+	return object, err
+}
+
+// Containers finds the containers whose logs the text asks for; all of them if it is empty.
+// It readies the redactor for what they may print.
+func (d *Deployment) Containers(ctx context.Context, text string) ([]Target, error) {
+	objects, err := d.probe(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	holdings := plan.Inventory(d.state.Records(), objects)
+	targets := workloads(slices.DeleteFunc(holdings, func(h plan.Holding) bool { return h.Object == nil }))
+	if text != "" {
+		address, err := findAddress(text, addressesOfTargets(targets))
+		if err != nil {
+			return nil, d.explainMissing(text, err)
+		}
+		targets = slices.DeleteFunc(targets, func(t Target) bool { return !address.Contains(t.Address) })
+	}
+	return targets, d.loadRedactor(ctx, objects)
+}
+
+// explainMissing points to the saved logs of a container that failed and was removed.
+func (d *Deployment) explainMissing(text string, unknown error) error {
+	for _, failure := range d.state.Failures() {
+		if _, err := findAddress(text, []providers.Address{failure.Address}); err == nil {
+			return fmt.Errorf("%s failed and was removed: %s; what it printed is saved in %s", failure.Address, failure.Cause, d.folder().Logs())
+		}
+	}
+	return unknown
+}

@@ -1,0 +1,141 @@
+package deployment
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/sandform/sandform/internal/plan"
+	"github.com/sandform/sandform/internal/process"
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/state"
+)
+
+// Summary is one deployment as its labels show it.
+type Summary struct {
+	ID, Project                   string
+	Created, Expires              time.Time
+	Containers, Objects, Kept     int
+	MilliCPU, Memory              int64
+	UnlimitedCPU, UnlimitedMemory int
+	// Collectable is why `gc` would take it; empty if it wouldn't.
+	Collectable string
+}
+
+// List finds every deployment on the engine.
+func List(ctx context.Context, options Options) ([]Summary, error) {
+	d, err := openEngine(options)
+	if err != nil {
+		return nil, err
+	}
+	defer d.Close()
+	objects, err := d.list(ctx, providers.Query{})
+	if err != nil {
+		return nil, err
+	}
+	groups := byDeployment(objects)
+	var summaries []Summary
+	for _, id := range slices.Sorted(maps.Keys(groups)) {
+		summaries = append(summaries, summarize(id, groups[id]))
+	}
+	return summaries, nil
+}
+
+func summarize(id string, objects []providers.Object) Summary {
+	marker, _ := markerOf(objects)
+	s := Summary{ID: id, Expires: marker.Expires, Collectable: collectable(marker)}
+	var sum plan.Sum
+	for i := range objects {
+		object := &objects[i]
+		address := object.Address()
+		if project := object.Labels[providers.LabelProject]; project != "" {
+			s.Project = project
+		}
+		if !object.Created.IsZero() && (s.Created.IsZero() || object.Created.Before(s.Created)) {
+			s.Created = object.Created
+		}
+		if address != providers.MarkerAddress {
+			s.Objects++
+		}
+		if object.Class == providers.ClassContainer {
+			s.Containers++
+		}
+		if slices.Contains(marker.Keep, address) {
+			s.Kept++
+		}
+		if object.Limits != nil && object.State == providers.StateRunning {
+			sum.Add(address, object.Class, *object.Limits)
+		}
+	}
+	totals := sum.Totals()
+	s.MilliCPU, s.Memory, s.UnlimitedCPU, s.UnlimitedMemory = totals.MilliCPU, totals.Memory, totals.UnlimitedCPU, totals.UnlimitedMemory
+	return s
+}
+
+func collectable(marker state.Marker) string {
+	switch {
+	case !marker.Expires.IsZero() && time.Now().After(marker.Expires):
+		return "expired " + time.Since(marker.Expires).Round(time.Second).String() + " ago"
+	case marker.Owner != "" && process.LivenessOf(marker.Owner) == process.Dead:
+		return "its run is dead"
+	default:
+		return ""
+	}
+}
+
+// ErrNotGarbage says that a deployment is locked, or was renewed since it was listed.
+var ErrNotGarbage = errors.New("it is in use")
+
+// OpenGarbage locks a deployment that `gc` may take, and checks under the lock that it still may.
+func OpenGarbage(ctx context.Context, options Options, id string) (*Deployment, error) {
+	if !validName.MatchString(id) {
+		return nil, providers.Classify(ErrNotGarbage, fmt.Errorf("%q is no name that sandform gives", id))
+	}
+	options.LockTimeout = 0
+	d, err := openEngine(options)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.becomeGarbage(ctx, id); err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Deployment) becomeGarbage(ctx context.Context, id string) error {
+	d.id, d.place, d.project, d.settled = id, "", "", true
+	if err := d.askEngine(ctx); err != nil {
+		return err
+	}
+	// Its own state is used if it is at hand. Otherwise the journal goes where the next gc finds it.
+	if d.reload() != nil || d.state.Meta.Engine != d.info().ID {
+		d.root = filepath.Join(string(state.HostLocks()), "gc-"+strconv.Itoa(os.Getuid()), providers.Digest(d.info().ID)[:16])
+		d.options.StateDir = d.root
+		if err := d.reload(); err != nil {
+			return err
+		}
+	}
+	var locked *state.LockedError
+	if err := d.Lock(ctx); errors.As(err, &locked) {
+		return providers.Classify(ErrNotGarbage, locked)
+	} else if err != nil {
+		return err
+	}
+	objects, err := d.probe(ctx, true)
+	if err != nil {
+		return err
+	}
+	summary := summarize(id, objects)
+	if summary.Collectable == "" {
+		return providers.Classify(ErrNotGarbage, errors.New("it was renewed or removed meanwhile"))
+	}
+	d.project, d.applier = summary.Project, nil
+	return nil
+}

@@ -1,0 +1,96 @@
+package deployment
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+
+	"github.com/sandform/sandform/internal/state"
+)
+
+const (
+	lockFileName    = "sandform.lock.json"
+	lockFileVersion = 1
+)
+
+// lockFile is a released format.
+type lockFile struct {
+	FormatVersion int `json:"format_version"`
+	// Images maps an image as declared, with its platform after a space if it has one, to its pin.
+	Images map[string]string `json:"images"`
+}
+
+// LockFile is the path of the file that pins images.
+func (d *Deployment) LockFile() string { return filepath.Join(d.home, lockFileName) }
+
+func (d *Deployment) readLockFile() (map[string]string, error) {
+	data, err := os.ReadFile(d.LockFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var file lockFile
+	if err == nil {
+		err = json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &file)
+	}
+	switch {
+	case file.FormatVersion > lockFileVersion:
+		return nil, fmt.Errorf("can't use %s: %w; upgrade sandform", d.LockFile(), state.ErrNewerFormat)
+	case err == nil && file.FormatVersion < 1:
+		err = errors.New("it lacks its format_version")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s can't be read: %w; restore it, or delete it and run `sandform lock`", d.LockFile(), err)
+	}
+	return file.Images, nil
+}
+
+// LockImages pins every declared image, and returns the pins. An image is pinned as the
+// engine has it; one that the engine lacks keeps its pin, or gets its registry's. With
+// upgrade, or pull = "always", the registry is asked in any case.
+func (d *Deployment) LockImages(ctx context.Context, upgrade bool) (map[string]string, error) {
+	old, err := d.readLockFile()
+	if err != nil {
+		return nil, err
+	}
+	if err := d.connect(ctx); err != nil {
+		return nil, err
+	}
+	pins := map[string]string{}
+	for _, w := range wantedImages(d.resolved.Resources, d.resolved.Builds) {
+		if key := state.ImageKey(w.key); w.image.Build == nil {
+			if pins[key], err = d.pinFor(ctx, w, old[key], upgrade || w.always); err != nil {
+				return nil, err
+			}
+		}
+	}
+	// Other files in the folder, and other values of the variables, may use the pins that are there.
+	file := lockFile{FormatVersion: lockFileVersion, Images: map[string]string{}}
+	maps.Copy(file.Images, old)
+	maps.Copy(file.Images, pins)
+	data, err := json.MarshalIndent(file, "", "  ")
+	if err != nil {
+		return nil, err
+	}
+	return pins, state.WriteFile(d.LockFile(), append(data, '\n'), 0o644)
+}
+
+func (d *Deployment) pinFor(ctx context.Context, w *wantedImage, old string, remote bool) (string, error) {
+	local, err := d.localImage(ctx, w.key)
+	fromNoRegistry := local.Pin != "" && local.Pin == local.ID && local.Pin != w.key.Name
+	switch {
+	case err != nil:
+		return "", err
+	case local.Pin != "" && local.Pin != w.key.Name && !remote, fromNoRegistry:
+		return local.Pin, nil
+	case old != "" && !remote:
+		return old, nil
+	default:
+		return d.remotePin(ctx, w.key)
+	}
+}

@@ -1,0 +1,78 @@
+package deployment
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/sandform/sandform/internal/config"
+	"github.com/sandform/sandform/internal/plan"
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Outputs evaluates the outputs of what was last applied. They are never stored, so they are
+// current after a reset or a restart. The engine is asked only if an output needs it.
+func (d *Deployment) Outputs(ctx context.Context) ([]config.Output, error) {
+	if d.hasState() && d.state.Empty() {
+		if applied, err := d.folder().Private().Applied(); len(applied) == 0 {
+			return nil, err // destroyed
+		}
+	}
+	applied, err := d.applied()
+	if err != nil {
+		return nil, err
+	}
+	var probeErr error
+	living := sync.OnceValue(func() (living map[providers.Address]config.Live) {
+		living, probeErr = d.living(ctx)
+		return living
+	})
+	live := func(address providers.Address) (config.Live, bool) {
+		found, exists := living()[address]
+		return found, exists
+	}
+	madeUp := false
+	evaluate := func() ([]config.Output, error) {
+		resolved, err := d.restore(applied[0], providers.Address{}, func(address providers.Address) (string, error) {
+			value, err := d.folder().Private().Secret(address)
+			if value == "" {
+				value, madeUp = newSecret(), true
+			}
+			return value, err
+		})
+		if err != nil {
+			return nil, err
+		}
+		outputs := resolved.Outputs(live)
+		return outputs, probeErr
+	}
+	outputs, err := evaluate()
+	if err != nil || !madeUp {
+		return outputs, err
+	}
+	// What differs under other made-up values comes from a secret that does not exist yet.
+	others, err := evaluate()
+	for i := range others {
+		if outputs[i].Err == nil && (others[i].Err != nil || !outputs[i].Value.RawEquals(others[i].Value)) {
+			outputs[i] = config.Output{Name: outputs[i].Name, Sensitive: true, Err: errors.New("it needs a secret that has not been made; run `sandform apply`")}
+		}
+	}
+	return outputs, err
+}
+
+func (d *Deployment) living(ctx context.Context) (map[providers.Address]config.Live, error) {
+	objects, err := d.probe(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	holdings := plan.Inventory(d.state.Records(), objects)
+	ports := publishedPorts(holdings)
+	living := make(map[providers.Address]config.Live, len(holdings))
+	for i := range holdings {
+		h := &holdings[i]
+		if _, found := living[h.Record.Address]; !found && h.Object != nil && !h.Placeholder() {
+			living[h.Record.Address] = config.Live{ID: h.Object.ID, Name: h.Object.Name, Ports: ports[h.Record.Address]}
+		}
+	}
+	return living, nil
+}

@@ -1,0 +1,219 @@
+package deployment
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sandform/sandform/internal/apply"
+	"github.com/sandform/sandform/internal/plan"
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/state"
+)
+
+// Reset makes one sandbox copy new, as it was applied. Resets of different copies run side by side.
+func (d *Deployment) Reset(ctx context.Context, text string) (*apply.Result, error) {
+	defer d.Unlock()
+	deadline := time.Now().Add(d.options.LockTimeout)
+	if err := d.lock(ctx, true); err != nil {
+		return nil, err
+	}
+	applied, err := d.applied()
+	if err != nil {
+		return nil, err
+	}
+	address, err := d.findCopy(text, applied)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.acquire(ctx, address.String(), false, deadline, "copy", string(d.folder()), address.String()); err != nil {
+		return nil, err
+	}
+	if err := d.reload(); err != nil {
+		return nil, err
+	}
+	p, err := d.planReset(ctx, address, applied)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := d.openJournal(); err != nil {
+		return nil, err
+	}
+	result := d.work().Run(ctx, p)
+	d.reportUnresolved(p, result)
+	// A long training run resets without ever applying, and every exec replays the journal.
+	if d.journal.Overgrown() {
+		if err := d.journal.Compact(); err != nil {
+			d.options.Log.Warn("could not compact the journal", "error", err)
+		}
+	}
+	return result, nil
+}
+
+func (d *Deployment) applied() ([]state.Applied, error) {
+	applied, err := d.folder().Private().Applied()
+	if err == nil && len(applied) == 0 {
+		err = fmt.Errorf("%s has no record of what was applied; run `sandform apply` here first", d.folder())
+	}
+	return applied, err
+}
+
+func (d *Deployment) findCopy(text string, applied []state.Applied) (providers.Address, error) {
+	address, err := findCopyAmong(text, d.Addresses())
+	if err == nil {
+		return address, nil
+	}
+	// A copy that failed, or whose reset was killed, may have no record left.
+	resolved, err := d.restore(applied[0], providers.Address{}, d.storedOrNew)
+	if err != nil {
+		return address, err
+	}
+	known := d.Addresses()
+	for i := range resolved.Resources {
+		known = append(known, resolved.Resources[i].Address)
+	}
+	return findCopyAmong(text, known)
+}
+
+func findCopyAmong(text string, known []providers.Address) (providers.Address, error) {
+	address, err := findAddress(text, known)
+	if err != nil {
+		return address, err
+	}
+	if address != address.Copy() {
+		return address, fmt.Errorf("%s is not a sandbox; `reset` takes one copy of a sandbox, and `apply -replace` anything else", address)
+	}
+	if !slices.ContainsFunc(known, func(a providers.Address) bool { return a.Copy() == address }) {
+		example := known[slices.IndexFunc(known, address.Contains)].Copy()
+		return address, fmt.Errorf("%s has copies; name one, such as %s", address, example)
+	}
+	return address, nil
+}
+
+func (d *Deployment) planReset(ctx context.Context, address providers.Address, applied []state.Applied) (*plan.Plan, error) {
+	objects, err := d.probe(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	in := d.inputFor(objects)
+	in.Reset = address
+	source, err := d.sourceOf(ctx, &in, applied)
+	if err != nil {
+		return nil, err
+	}
+	resolved, err := d.restore(source, address, func(secret providers.Address) (string, error) {
+		if secret.InSandbox() {
+			return newSecret(), nil
+		}
+		value, err := d.folder().Private().Secret(secret)
+		if err == nil && value == "" {
+			err = fmt.Errorf("the value of %s is not in state; run `sandform apply`", secret)
+		}
+		return value, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	problems, err := d.adapt(ctx, resolved, &in)
+	if err != nil {
+		return nil, err
+	}
+	if diagnostics := resolved.Diagnose(problems); diagnostics != nil && diagnostics.HasErrors() {
+		return nil, diagnostics
+	}
+	if !slices.ContainsFunc(in.Desired, func(r providers.Resource) bool { return r.Address.Copy() == address }) {
+		return nil, fmt.Errorf("%s is no part of what was last applied; run `sandform apply`", address)
+	}
+	if err := d.pinImages(ctx, &in, source); err != nil {
+		return nil, err
+	}
+	p := plan.Build(in)
+	return p, checkGround(p)
+}
+
+// sourceOf picks the configuration that the copy's containers were made from. That is the
+// newest, unless an apply failed or had other targets.
+func (d *Deployment) sourceOf(ctx context.Context, in *plan.Input, applied []state.Applied) (state.Applied, error) {
+	if len(applied) == 1 {
+		return applied[0], nil
+	}
+	holdings := plan.Inventory(in.Recorded, in.Observed)
+	for _, candidate := range applied {
+		resolved, err := d.restore(candidate, in.Reset, d.storedOrNew)
+		if err != nil {
+			return candidate, err
+		}
+		if _, err := d.adapt(ctx, resolved, in); err != nil {
+			return candidate, err
+		}
+		if explains(in, holdings) {
+			return candidate, nil
+		}
+	}
+	return applied[0], nil
+}
+
+// explains reports whether the desired resources account for every ready object of the copy.
+func explains(in *plan.Input, holdings []plan.Holding) bool {
+	for i := range holdings {
+		h := &holdings[i]
+		if h.Record.Address.Copy() != in.Reset || h.Object == nil || h.Record.Tainted() {
+			continue
+		}
+		at := slices.IndexFunc(in.Desired, func(r providers.Resource) bool { return r.Address == h.Record.Address })
+		if at < 0 || !plan.SpecMatches(&in.Desired[at], h.Object) || h.Record.Limits != nil && *h.Record.Limits != in.Desired[at].Limits() {
+			return false
+		}
+	}
+	return true
+}
+
+// pinImages gives the copy the image ids that it had, and makes sure of them before anything is removed.
+func (d *Deployment) pinImages(ctx context.Context, in *plan.Input, source state.Applied) error {
+	used := imageIDs(in.Recorded)
+	in.Images = map[providers.ImageRef]plan.Image{}
+	for i := range in.Desired {
+		resource := &in.Desired[i]
+		container := resource.Container
+		if container == nil || container.Helper || resource.Address.Copy() != in.Reset {
+			continue
+		}
+		key := plan.ImageOf(container)
+		if _, done := in.Images[key]; done {
+			continue
+		}
+		id := source.Images[state.ImageKey(key)]
+		if had := used[resource.Address]; had.name == container.Image {
+			id = had.id
+		}
+		if id == "" {
+			return fmt.Errorf("%s has never had its image %s; run `sandform apply`", resource.Address, container.Image)
+		}
+		_, err := d.work().FindImage(ctx, providers.ImageRef{Name: id, Platform: key.Platform})
+		if errors.Is(err, providers.ErrNotFound) {
+			return fmt.Errorf("the image that %s was applied with (%s, %s) is gone from the engine; run `sandform apply`", resource.Address, container.Image, id)
+		}
+		if err != nil {
+			return err
+		}
+		in.Images[key] = plan.Image{Source: key, ID: id}
+	}
+	return nil
+}
+
+// checkGround refuses a reset that could remove the copy but not make it again.
+func checkGround(p *plan.Plan) error {
+	for _, step := range p.Steps {
+		if step.Resource == nil {
+			continue
+		}
+		for _, need := range plan.Needs(step.Resource) {
+			if _, stands := p.Standing[need]; !stands && need.Copy() != step.Address.Copy() {
+				return fmt.Errorf("%s needs %s, which is not ready; run `sandform apply`", step.Address, need)
+			}
+		}
+	}
+	return nil
+}

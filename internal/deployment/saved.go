@@ -1,0 +1,219 @@
+package deployment
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/sandform/sandform/internal/apply"
+	"github.com/sandform/sandform/internal/config"
+	"github.com/sandform/sandform/internal/plan"
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/state"
+)
+
+const savedVersion = 1
+
+// Saved is a plan file. It holds the sources and digests of all else that the plan was made
+// from, and no secret. Applying it plans again, and goes on only if nothing differs.
+type Saved struct {
+	// Marker comes first, so that a build context can tell the file by its start and leave it out.
+	Marker        bool `json:"sandform_plan"`
+	FormatVersion int  `json:"format_version"`
+
+	Portable json.RawMessage `json:"module,omitempty"`
+	Files    []string        `json:"files,omitempty"`
+	// Name is empty for a default deployment.
+	Name     string      `json:"name,omitempty"`
+	Project  string      `json:"project,omitempty"`
+	Provider string      `json:"provider"`
+	Options  PlanOptions `json:"options"`
+	Salt     string      `json:"salt"`
+	Basis    basis       `json:"basis"`
+}
+
+// basis is what a plan was made from.
+type basis struct {
+	Deployment string `json:"deployment"`
+	Engine     string `json:"engine"`
+	// Folder identifies the state folder, whose records count only where it is the same one.
+	Folder   string            `json:"folder"`
+	Records  string            `json:"records"`
+	Objects  string            `json:"objects"`
+	Builds   map[string]string `json:"builds,omitempty"`
+	Images   map[string]string `json:"images,omitempty"`
+	Declared string            `json:"declared"`
+	Steps    string            `json:"steps"`
+}
+
+// Save writes the plan to a file.
+func (p *Planned) Save(path string) (err error) {
+	d := p.deployment
+	saved := Saved{
+		Marker: true, FormatVersion: savedVersion, Files: d.options.Files, Name: d.options.Name, Project: d.project,
+		Provider: d.driver, Options: p.options, Salt: apply.RandomHex(16),
+	}
+	if d.options.Module != nil {
+		if saved.Portable, err = d.options.Module.Portable(); err != nil {
+			return err
+		}
+	}
+	if saved.Basis, err = p.basis(saved.Salt); err != nil {
+		return err
+	}
+	data, err := json.MarshalIndent(saved, "", "  ")
+	if err == nil {
+		err = state.WriteFile(path, append(data, '\n'), 0o644)
+	}
+	if err != nil {
+		return fmt.Errorf("saving the plan: %w", err)
+	}
+	return nil
+}
+
+// ReadSaved reads a plan file.
+func ReadSaved(path string) (*Saved, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading the plan: %w", err)
+	}
+	var saved Saved
+	err = json.Unmarshal(data, &saved)
+	switch {
+	case saved.Marker && saved.FormatVersion > savedVersion:
+		return nil, fmt.Errorf("can't use %s: %w", path, state.ErrNewerFormat)
+	case err != nil || !saved.Marker || saved.Basis.Deployment == "":
+		return nil, fmt.Errorf("%s is not a whole file from `sandform plan -out`; to apply a configuration, name it with -f", path)
+	default:
+		return &saved, nil
+	}
+}
+
+// PlanSaved returns the saved plan, or refuses because something has moved on.
+func (d *Deployment) PlanSaved(ctx context.Context, saved *Saved) (*Planned, error) {
+	if d.project == "" {
+		d.project, d.applier = saved.Project, nil
+	}
+	p, err := d.Plan(ctx, saved.Options)
+	if err != nil {
+		return nil, err
+	}
+	now, err := p.basis(saved.Salt)
+	if err != nil {
+		return nil, err
+	}
+	if err := saved.Basis.compare(&now); err != nil {
+		return nil, fmt.Errorf("the saved plan is stale: %w; plan again", err)
+	}
+	return p, nil
+}
+
+func (then *basis) compare(now *basis) error {
+	for _, address := range slices.Sorted(maps.Keys(then.Builds)) {
+		if then.Builds[address] != now.Builds[address] {
+			return fmt.Errorf("the build context of %s has changed", address)
+		}
+	}
+	switch {
+	case then.Deployment != now.Deployment:
+		return fmt.Errorf("it is for deployment %s, and this is %s (only a named deployment applies from another checkout)", then.Deployment, now.Deployment)
+	case then.Engine != now.Engine:
+		return errors.New("it was made on another engine")
+	case then.Folder == now.Folder && then.Records != now.Records:
+		return errors.New("the state has changed")
+	case then.Objects != now.Objects:
+		return errors.New("the deployment has changed on the engine")
+	case then.Declared != now.Declared:
+		return errors.New("a sensitive variable, or a file that the configuration reads, has changed")
+	}
+	for _, name := range slices.Sorted(maps.Keys(then.Images)) {
+		if was := then.Images[name]; was != now.Images[name] && !strings.HasPrefix(now.Images[name], was+" ") {
+			return fmt.Errorf("%s now names another image", name)
+		}
+	}
+	if then.Steps != now.Steps {
+		return errors.New("it would now take other steps")
+	}
+	return nil
+}
+
+func (p *Planned) basis(salt string) (b basis, err error) {
+	d := p.deployment
+	b = basis{
+		Deployment: d.id, Engine: d.info().ID, Folder: providers.Digest(string(d.folder())),
+		Builds: map[string]string{}, Images: map[string]string{}, Steps: digestSteps(p.Plan, p.input.Observed),
+	}
+	var records, objects []string
+	for _, h := range plan.Inventory(p.input.Recorded, p.input.Observed) {
+		if h.Record.Owner != "" || h.Record.Address == providers.MarkerAddress {
+			continue // they come and go with execs and renewals
+		}
+		if h.Recorded {
+			records = append(records, fmt.Sprint(h.Record.Key, h.Record.Phase))
+		}
+		if object := h.Object; object != nil {
+			objects = append(objects, fmt.Sprint(object.Ref(), object.State, object.Limits))
+		}
+	}
+	b.Records, b.Objects = digestSet(records), digestSet(append(objects, fmt.Sprint(p.input.Keep)))
+	for key, image := range p.Images {
+		if image.Build != nil {
+			b.Builds[image.Build.Address.String()] = image.Build.Digest
+		} else {
+			// An image that was still to be pulled may have been pulled since.
+			b.Images[state.ImageKey(key)] = strings.TrimSpace(image.Source.Name + " " + image.ID)
+		}
+	}
+	if !p.options.Destroy {
+		b.Declared, err = digestDeclared(d.options.Module, salt)
+	}
+	return b, err
+}
+
+// digestDeclared uses stand-ins for secrets, which are made at apply, and leaves the checkout's path out.
+func digestDeclared(module *config.Module, salt string) (string, error) {
+	resolved, err := module.Resolve(config.ResolveOptions{})
+	if err != nil {
+		return "", err
+	}
+	var parts []string
+	for i := range resolved.Resources {
+		resource := &resolved.Resources[i]
+		fields := plan.Describe(resource)
+		for name, value := range fields {
+			if strings.HasPrefix(name, "mount.") {
+				fields[name] = strings.TrimPrefix(value, module.Dir)
+			}
+		}
+		parts = append(parts, fmt.Sprint(resource.Address, fields.Hash(salt), resource.Limits(), resource.DependsOn, resource.Keep))
+	}
+	return digestSet(parts), nil
+}
+
+// digestSteps covers what happens on the engine. A checkout without state also adopts what stays.
+func digestSteps(p *plan.Plan, objects []providers.Object) string {
+	visible := make(map[string]bool, len(objects))
+	for i := range objects {
+		visible[objects[i].ID] = true
+	}
+	var parts []string
+	for _, step := range p.Steps {
+		if step.Old != nil && visible[step.Old.ID] && step.Old.Owner == "" {
+			parts = append(parts, "remove "+step.Old.ID)
+		}
+		if step.Makes() || step.Resize {
+			parts = append(parts, fmt.Sprint(step.Address, step.Makes(), step.Resource.Limits()))
+		}
+	}
+	return digestSet(parts)
+}
+
+func digestSet(parts []string) string {
+	slices.Sort(parts)
+	return providers.Digest(parts...)
+}

@@ -1,0 +1,247 @@
+package deployment
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sandform/sandform/internal/apply"
+	"github.com/sandform/sandform/internal/config"
+	"github.com/sandform/sandform/internal/plan"
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/state"
+)
+
+// secretDigits is the length of a secret: 128 bits in hex, which needs no quoting anywhere.
+const secretDigits = 32
+
+func newSecret() string { return apply.RandomHex(secretDigits / 2) }
+
+// resolution is a module resolved with one set of secret values.
+type resolution struct {
+	*config.Config
+	secrets map[providers.Address]string
+}
+
+// resolve teaches the redactor all that is sensitive in the result.
+func (d *Deployment) resolve(module *config.Module, only providers.Address, valueOf func(providers.Address) (string, error)) (*resolution, error) {
+	r := &resolution{secrets: map[providers.Address]string{}}
+	var failure error
+	resolved, err := module.Resolve(config.ResolveOptions{Only: only, Secret: func(address providers.Address) string {
+		if r.secrets[address] == "" {
+			value, err := valueOf(address)
+			if err != nil {
+				value, failure = newSecret(), err
+			}
+			r.secrets[address] = value
+			d.options.Redactor.Add(value)
+		}
+		return r.secrets[address]
+	}})
+	if err != nil {
+		return nil, err
+	}
+	r.Config = resolved
+	d.options.Redactor.Add(resolved.SensitiveValues...)
+	return r, failure
+}
+
+func (d *Deployment) storedOrNew(address providers.Address) (string, error) {
+	value, err := d.folder().Private().Secret(address)
+	if value == "" {
+		value = newSecret()
+	}
+	return value, err
+}
+
+// resolveFor returns the module resolved with the secrets that the engine's objects call for.
+func (d *Deployment) resolveFor(ctx context.Context, objects []providers.Object, replace []providers.Address) (*resolution, error) {
+	first := d.resolved
+	if len(first.secrets) == 0 {
+		return first, nil
+	}
+	finder := d.newSecretFinder(objects, first)
+	values := make(map[providers.Address]string, len(first.secrets))
+	changed := false
+	var lost []string
+	for address, provisional := range first.secrets {
+		value, err := newSecret(), error(nil)
+		if !slices.ContainsFunc(replace, func(a providers.Address) bool { return a.Contains(address) }) {
+			value, err = finder.valueOf(ctx, address, provisional)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if value == "" {
+			lost = append(lost, address.String())
+		}
+		values[address], changed = value, changed || value != provisional
+	}
+	if lost != nil {
+		slices.Sort(lost)
+		return nil, fmt.Errorf("the value of %s is not in %s, and no container's settings give it back\n"+
+			"Restore that folder, destroy the deployment, or accept a new value with -replace ADDRESS", strings.Join(lost, ", "), d.folder().Private())
+	}
+	if !changed {
+		return first, nil
+	}
+	return d.resolve(d.options.Module, providers.Address{}, func(address providers.Address) (string, error) {
+		if values[address] == "" {
+			return newSecret(), nil
+		}
+		return values[address], nil
+	})
+}
+
+// secretFinder works out which value a secret has. Its note on the engine has a digest of it.
+type secretFinder struct {
+	d *Deployment
+	// provisional is the configuration with stand-ins, which shows where each secret goes. It may be nil.
+	provisional *resolution
+	notes       map[providers.Address]plan.Holding
+	// containers are listed under their copy, and all of them under the top level.
+	containers map[providers.Address][]*providers.Object
+}
+
+func (d *Deployment) newSecretFinder(objects []providers.Object, provisional *resolution) *secretFinder {
+	f := &secretFinder{d: d, provisional: provisional, notes: map[providers.Address]plan.Holding{}, containers: map[providers.Address][]*providers.Object{}}
+	for _, h := range slices.Backward(plan.Inventory(d.state.Records(), objects)) {
+		address := h.Record.Address
+		switch {
+		case h.Placeholder():
+		case address.Kind() == providers.KindSecret && h.Record.Phase != state.PhaseRemoving:
+			f.notes[address] = h
+		case h.Object != nil && h.Object.Class == providers.ClassContainer:
+			f.containers[providers.Address{}] = append(f.containers[providers.Address{}], h.Object)
+			if address.InSandbox() {
+				f.containers[address.Copy()] = append(f.containers[address.Copy()], h.Object)
+			}
+		}
+	}
+	return f
+}
+
+// valueOf returns "" for a secret that was made and is lost.
+func (f *secretFinder) valueOf(ctx context.Context, address providers.Address, provisional string) (string, error) {
+	stored, err := f.d.folder().Private().Secret(address)
+	if err != nil {
+		return "", err
+	}
+	note, noted := f.notes[address]
+	switch {
+	case note.Object != nil:
+		matches := func(value string) bool {
+			return plan.SecretDigest(value, note.Record.Attempt) == note.Object.Labels[providers.LabelSecret]
+		}
+		if matches(stored) {
+			return stored, nil
+		}
+		return f.readBack(ctx, address, provisional, matches)
+	case noted && !note.Record.Tainted(), stored != "" && len(f.containers[address.Copy()]) > 0:
+		return stored, nil // only the note is gone
+	case stored == provisional:
+		return newSecret(), nil // left by an interrupted removal
+	default:
+		return provisional, nil
+	}
+}
+
+func (f *secretFinder) readBack(ctx context.Context, address providers.Address, provisional string, matches func(string) bool) (string, error) {
+	for _, container := range f.containers[address.Copy()] {
+		var texts []string
+		err := f.d.work().Ask(ctx, func(ctx context.Context) (err error) {
+			texts, err = f.d.provider.Settings(ctx, container.ID)
+			return err
+		})
+		if err != nil && !errors.Is(err, providers.ErrNotFound) {
+			return "", fmt.Errorf("reading %s back: %w", address, err)
+		}
+		if value := findSecret(texts, matches); value != "" {
+			return value, nil
+		}
+	}
+	for _, container := range f.containers[address.Copy()] {
+		if value := findSecret(f.filesHolding(ctx, container, provisional), matches); value != "" {
+			return value, nil
+		}
+	}
+	return "", nil
+}
+
+// filesHolding returns the archives of the container's declared files that the secret goes into.
+func (f *secretFinder) filesHolding(ctx context.Context, container *providers.Object, provisional string) (texts []string) {
+	if f.provisional == nil {
+		return nil
+	}
+	address := container.Address()
+	at := slices.IndexFunc(f.provisional.Resources, func(r providers.Resource) bool { return r.Address == address && r.Container != nil })
+	if at < 0 {
+		return nil
+	}
+	for _, file := range f.provisional.Resources[at].Container.Files {
+		if !strings.Contains(string(file.Content), provisional) {
+			continue
+		}
+		// A file that can't be read is one place less to look.
+		_ = f.d.work().Ask(ctx, func(ctx context.Context) error {
+			archive, err := f.d.provider.CopyOut(ctx, container.ID, file.Target)
+			if err != nil {
+				return err
+			}
+			data, err := io.ReadAll(io.LimitReader(archive, int64(len(file.Content))+64<<10))
+			texts = append(texts, string(data))
+			return errors.Join(err, archive.Close())
+		})
+	}
+	return texts
+}
+
+var hexRun = regexp.MustCompile(`[0-9a-f]+`)
+
+func findSecret(texts []string, matches func(string) bool) string {
+	for _, text := range texts {
+		for _, run := range hexRun.FindAllString(text, -1) {
+			for ; len(run) >= secretDigits; run = run[1:] {
+				if matches(run[:secretDigits]) {
+					return run[:secretDigits]
+				}
+			}
+		}
+	}
+	return ""
+}
+
+// loadRedactor teaches the redactor what the deployment's containers may print. Without the
+// applied configuration, secrets can still be read back, though sensitive variables can't.
+func (d *Deployment) loadRedactor(ctx context.Context, objects []providers.Object) error {
+	applied, err := d.folder().Private().Applied()
+	if err != nil {
+		return err
+	}
+	for _, one := range applied {
+		if _, err := d.restore(one, providers.Address{}, d.storedOrNew); err != nil {
+			return err
+		}
+	}
+	finder := d.newSecretFinder(objects, nil)
+	for address := range finder.notes {
+		value, err := finder.valueOf(ctx, address, "")
+		if err != nil {
+			return err
+		}
+		d.options.Redactor.Add(value)
+	}
+	return nil
+}
+
+func (d *Deployment) restore(applied state.Applied, only providers.Address, valueOf func(providers.Address) (string, error)) (*resolution, error) {
+	module, err := config.Restore(applied.Module, d.options.Drivers)
+	if err != nil {
+		return nil, fmt.Errorf("reading the applied configuration in %s: %w", d.folder().Private(), err)
+	}
+	return d.resolve(module, only, valueOf)
+}
