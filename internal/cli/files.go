@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"bytes"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/rogpeppe/go-internal/diff"
+	"github.com/spf13/cobra"
+
+	"github.com/sandform/sandform/internal/config"
+	"github.com/sandform/sandform/internal/state"
+)
+
+const mainFile = "sandform.hcl"
+
+//go:embed starter.hcl
+var starter []byte
+
+func (a *App) initCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "init", Short: "Write a starter " + mainFile, Args: operands(0, 0)}
+	cmd.RunE = func(*cobra.Command, []string) error {
+		if found, err := config.Find(".", nil); err == nil {
+			return fmt.Errorf("%s exists already, and was left as it is; sandform needs no other setting up", found[0])
+		}
+		if err := writeNew(mainFile, starter); err != nil {
+			return err
+		}
+		if a.view.JSON {
+			a.view.Files([]string{mainFile})
+		} else {
+			a.view.Resultf("Wrote %s. Next: sandform apply", mainFile)
+		}
+		return nil
+	}
+	a.jsonFlag(cmd)
+	return cmd
+}
+
+// writeNew replaces nothing, and leaves no part of a file.
+func writeNew(name string, content []byte) error {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if err = errors.Join(err, file.Close()); err != nil {
+		_ = os.Remove(name)
+	}
+	return err
+}
+
+type fmtFlags struct{ check, diff bool }
+
+func (a *App) fmtCommand() *cobra.Command {
+	var f fmtFlags
+	cmd := &cobra.Command{
+		Use: "fmt [FILE|DIR|-]...", Short: "Rewrite files in the canonical style",
+		Long: "Rewrite files in the canonical style, and name those that changed. With no operand these are\n" +
+			"the configuration's files; a DIR stands for its *.hcl, and - for standard input.",
+		RunE: func(_ *cobra.Command, args []string) error { return a.format(slices.Concat(a.where.files, args), f) },
+	}
+	a.fileFlag(cmd)
+	a.jsonFlag(cmd)
+	cmd.Flags().BoolVar(&f.check, "check", false, "write nothing, and exit with 1 if a file would change")
+	cmd.Flags().BoolVar(&f.diff, "diff", false, "show the changes")
+	return cmd
+}
+
+// format goes on after a file that it can't read, so that one run shows every mistake.
+func (a *App) format(names []string, f fmtFlags) error {
+	if f.diff && a.view.JSON {
+		return errors.New("-json and -diff exclude each other")
+	}
+	files, err := filesToFormat(names)
+	if err != nil {
+		return err
+	}
+	var changed []string
+	failed := false
+	for _, file := range files {
+		differs, err := a.formatFile(file, f)
+		if err != nil {
+			failed = true
+			a.view.Error(err)
+		} else if differs {
+			changed = append(changed, file)
+		}
+	}
+	a.view.Files(changed)
+	if failed || f.check && len(changed) > 0 {
+		return exitStatus(exitFailed)
+	}
+	return nil
+}
+
+func filesToFormat(names []string) (files []string, err error) {
+	if len(names) == 0 {
+		return config.Find(".", nil)
+	}
+	for _, name := range names {
+		if mode, err := statLocal(name); err != nil || !mode.IsDir() {
+			files = append(files, name)
+			continue
+		}
+		inside, err := fs.Glob(os.DirFS(name), "[^.]*.hcl")
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range inside {
+			files = append(files, filepath.Join(name, file))
+		}
+	}
+	return files, nil
+}
+
+func (a *App) formatFile(name string, f fmtFlags) (differs bool, err error) {
+	before, err := a.readForFormat(name)
+	if err != nil {
+		return false, err
+	}
+	after, err := config.Format(name, before)
+	if err != nil {
+		return false, err
+	}
+	differs = !bytes.Equal(before, after)
+	if differs && f.diff {
+		a.view.Resultf("%s", bytes.TrimSuffix(diff.Diff("old/"+name, before, "new/"+name, after), []byte("\n")))
+	}
+	switch {
+	case name == "-" && !f.check && !f.diff && !a.view.JSON:
+		a.view.Verbatim(string(after))
+		return false, nil
+	case name == "-" || f.check || !differs:
+		return differs, nil
+	default:
+		return true, rewrite(name, after)
+	}
+}
+
+// readForFormat stops reading far beyond any size that the language accepts.
+func (a *App) readForFormat(name string) ([]byte, error) {
+	const enough = 64 << 20
+	file := a.stdin
+	if name != "-" {
+		var err error
+		if file, err = os.Open(name); err != nil {
+			return nil, err
+		}
+		defer func() { _ = file.Close() }()
+	}
+	return io.ReadAll(io.LimitReader(file, enough))
+}
+
+// rewrite replaces a file as a whole, and keeps its mode and the links that lead to it.
+func rewrite(name string, content []byte) error {
+	target, err := filepath.EvalSymlinks(name)
+	if err != nil {
+		return err
+	}
+	mode, err := statLocal(target)
+	if err != nil {
+		return err
+	}
+	if !mode.IsRegular() {
+		return fmt.Errorf("%s is not a regular file, so it can't be rewritten", name)
+	}
+	if err := state.WriteFile(target, content, mode.Perm()); err != nil {
+		return fmt.Errorf("rewriting %s: %w", name, err)
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandform/sandform/internal/deployment"
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/views"
+)
+
+func (a *App) logsCommand() *cobra.Command {
+	var follow bool
+	tail := bounded[int]{value: -1, least: -1, parse: parseTail, want: `a number of lines, or "all"`}
+	cmd := &cobra.Command{
+		Use: "logs [ADDRESS]", Short: "Print the output of containers", Args: operands(0, 1),
+		Long:    "Print the output of every container at or under an address, with secrets hidden.",
+		Example: "  sandform logs agent.0.db -follow -tail 20", ValidArgsFunction: a.completeOperand(isContainer),
+	}
+	cmd.RunE = a.onDeployment(func(cmd *cobra.Command, d *deployment.Deployment, args []string) error {
+		targets, err := d.Containers(cmd.Context(), strings.Join(args, ""))
+		if err != nil {
+			return err
+		}
+		return a.logs(cmd.Context(), d.Provider(), targets, providers.LogsRequest{Follow: follow, Tail: tail.value})
+	})
+	a.existingFlags(cmd)
+	a.jsonFlag(cmd)
+	cmd.Flags().BoolVar(&follow, "follow", false, "go on until the containers stop")
+	cmd.Flags().Var(&tail, "tail", "start with the last `N` lines of each container")
+	return cmd
+}
+
+func parseTail(text string) (int, error) {
+	if text == "all" {
+		return -1, nil
+	}
+	lines, err := strconv.ParseUint(text, 10, 31)
+	return int(lines), err
+}
+
+// logs goes on with the other containers when one fails, and ends when its reader does.
+func (a *App) logs(ctx context.Context, engine providers.Workloads, targets []deployment.Target, request providers.LogsRequest) error {
+	addresses := make([]providers.Address, len(targets))
+	for i, target := range targets {
+		addresses[i] = target.Address
+	}
+	view := a.view.Logs(addresses)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var group errgroup.Group
+	if !request.Follow {
+		group.SetLimit(1)
+	}
+	failures := make([]error, len(targets))
+	for i, target := range targets {
+		group.Go(func() error {
+			if err := copyLogs(ctx, engine, target, view, request); errors.Is(err, syscall.EPIPE) {
+				stop()
+			} else if err != nil && ctx.Err() == nil {
+				failures[i] = fmt.Errorf("reading the logs of %s: %w", target.Address, err)
+			}
+			return nil
+		})
+	}
+	return errors.Join(group.Wait(), errors.Join(failures...))
+}
+
+func copyLogs(ctx context.Context, engine providers.Workloads, target deployment.Target, view *views.Logs, request providers.LogsRequest) error {
+	streams := [...]io.WriteCloser{view.Stream(target.Address, "stdout"), view.Stream(target.Address, "stderr")}
+	request.Stdout, request.Stderr = streams[0], streams[1]
+	return errors.Join(engine.Logs(target.Context(ctx), target.ID, request), streams[0].Close(), streams[1].Close())
+}

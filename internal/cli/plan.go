@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandform/sandform/internal/deployment"
+)
+
+// planFlags say what to plan and how to show it.
+type planFlags struct {
+	deployment.PlanOptions
+	out                string
+	markdown, detailed bool
+}
+
+func (a *App) targetFlag(cmd *cobra.Command, f *planFlags) {
+	cmd.Flags().StringArrayVar(&f.Targets, "target", nil, "only this `ADDRESS`, with what can't go without it; may be repeated")
+	completeFlag(cmd, "target", a.completeAddress(anyAddress))
+}
+
+func lockedFlag(cmd *cobra.Command, f *planFlags) {
+	cmd.Flags().BoolVar(&f.Locked, "locked", false, "fail unless sandform.lock.json pins every image")
+}
+
+func (a *App) planFlags(cmd *cobra.Command, f *planFlags) {
+	a.deploymentFlags(cmd)
+	a.variableFlags(cmd)
+	a.jsonFlag(cmd)
+	a.targetFlag(cmd, f)
+	lockedFlag(cmd, f)
+	flags := cmd.Flags()
+	flags.BoolVar(&f.Destroy, "destroy", false, "plan the removal of the deployment")
+	flags.StringArrayVar(&f.Replace, "replace", nil, "make this `ADDRESS` anew; may be repeated")
+	flags.StringVar(&f.out, "out", "", "save the plan in this `FILE`, for apply")
+	flags.BoolVar(&f.markdown, "markdown", false, "print the plan as Markdown")
+	flags.BoolVar(&f.detailed, "detailed-exitcode", false, "exit with 2 if the plan has steps")
+	completeFlag(cmd, "replace", a.completeAddress(anyAddress))
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		switch {
+		case f.markdown && a.view.JSON:
+			return errors.New("-json and -markdown exclude each other")
+		case f.Destroy && len(f.Replace) > 0:
+			return errors.New("-destroy and -replace exclude each other")
+		default:
+			return nil
+		}
+	}
+}
+
+func (a *App) planCommand() *cobra.Command {
+	var f planFlags
+	cmd := &cobra.Command{
+		Use: "plan", Short: "Show what apply would change", Args: operands(0, 0),
+		Long:    "Compare the configuration, the state and the engine, and show what apply would change.",
+		Example: "  sandform plan -var rollouts=64\n  sandform plan -out next.plan && sandform apply next.plan",
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.plan(cmd.Context(), &f) },
+	}
+	a.planFlags(cmd, &f)
+	a.lockFlag(cmd)
+	cmd.Flag("lock-timeout").Hidden = true // accepted for scripts; a plan takes no lock
+	return cmd
+}
+
+func (a *App) plan(ctx context.Context, f *planFlags) error {
+	d, err := a.openToPlan(f)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	planned, err := d.Plan(ctx, f.PlanOptions)
+	if err != nil {
+		return err
+	}
+	a.showPlan(d, planned, f)
+	if err := a.savePlan(planned, f); err != nil {
+		return err
+	}
+	return f.exitStatus(planned)
+}
+
+// openToPlan reads the configuration, unless the plan is to destroy.
+func (a *App) openToPlan(f *planFlags) (*deployment.Deployment, error) {
+	if f.Destroy {
+		return a.open()
+	}
+	options, err := a.configuredOptions()
+	if err != nil {
+		return nil, err
+	}
+	return deployment.Open(options)
+}
+
+func (a *App) showPlan(d *deployment.Deployment, planned *deployment.Planned, f *planFlags) {
+	switch {
+	case f.markdown:
+		a.view.PlanMarkdown(planned.Plan, planned.Diagnostics)
+	case a.view.JSON && a.command != "plan":
+		a.view.PlanLine(d.ID(), planned.Plan, planned.Diagnostics)
+	default:
+		a.view.Plan(d.ID(), planned.Plan, planned.Diagnostics)
+	}
+}
+
+func (a *App) savePlan(planned *deployment.Planned, f *planFlags) error {
+	if f.out == "" {
+		return nil
+	}
+	if err := planned.Save(f.out); err != nil {
+		return err
+	}
+	a.view.Notef("Saved the plan in %s.", f.out)
+	return nil
+}
+
+func (f *planFlags) exitStatus(planned *deployment.Planned) error {
+	if f.detailed && len(planned.Steps) > 0 {
+		return exitStatus(exitChanges)
+	}
+	return nil
+}

@@ -1,0 +1,235 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandform/sandform/internal/apply"
+	"github.com/sandform/sandform/internal/deployment"
+	"github.com/sandform/sandform/internal/process"
+	"github.com/sandform/sandform/internal/views"
+)
+
+const (
+	// commandGrace is how long a command has between the signal and SIGKILL. CI systems give
+	// us ten seconds in all, and the destroy needs the rest.
+	commandGrace = 3 * time.Second
+	// cleanupLockWait outlasts a reset that the command left running.
+	cleanupLockWait = 5 * time.Minute
+	// longestVariable is what Linux allows one entry of the environment.
+	longestVariable = 128<<10 - 1
+	// The codes of a shell for a command that can't be run or found.
+	exitNotRunnable, exitNotFound = 126, 127
+)
+
+type runFlags struct {
+	applyFlags
+	execFlags
+	in string
+}
+
+func (a *App) runCommand() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use: "run -- COMMAND [ARG...]", Short: "Apply, run a command, and always destroy", Args: operandsThenCommand(0),
+		Long: "Apply a fresh deployment, run a command, destroy the deployment, and exit with the command's code.\n" +
+			"The command sees SANDFORM_DEPLOYMENT and SANDFORM_OUTPUT_name, and may call sandform itself.",
+		Example: "  sandform run -- python train.py\n  sandform run -in tests -- make check",
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), args, &f) },
+	}
+	a.deploymentFlags(cmd)
+	a.variableFlags(cmd)
+	a.tuningFlags(cmd)
+	lockedFlag(cmd, &f.planFlags)
+	ttlFlag(cmd, &f.applyFlags)
+	commandFlags(cmd, &f.execFlags)
+	cmd.Flags().StringVar(&f.in, "in", "", "run in the container at this `ADDRESS`, not on the host")
+	autoApproveFlag(cmd, &f.autoApprove)
+	cmd.Flag("auto-approve").Hidden = true
+	cmd.Flag("deployment").Usage = "give the deployment this `NAME`, which must be free"
+	return cmd
+}
+
+func (a *App) run(ctx context.Context, command []string, f *runFlags) error {
+	a.view.CedeStdout()
+	if _, err := f.environment(); err != nil {
+		return err
+	}
+	if f.in == "" && f.user != "" {
+		return errors.New("-user needs -in: it is a user of the container")
+	}
+	options, err := a.configuredOptions()
+	if err != nil {
+		return err
+	}
+	options.Name, options.Fresh = a.where.name, true
+	d, err := deployment.Open(options)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	if err := d.Lock(ctx); err != nil {
+		return err
+	}
+	planned, err := d.Plan(ctx, f.PlanOptions)
+	if err != nil {
+		return err
+	}
+	a.showPlan(d, planned, &f.planFlags)
+
+	// Only now is the deployment known to be ours alone, and so ours to destroy.
+	watcher, err := a.startWatcher(d)
+	if err != nil {
+		return fmt.Errorf("starting the process that cleans up after a kill: %w", err)
+	}
+	var code int
+	a.mutate(func() {
+		code = a.report(ctx, a.applyAndRun(ctx, d, planned, command, f, watcher))
+		err = a.tearDown(context.WithoutCancel(ctx), options, d)
+	})
+	watcher.release()
+	if err != nil {
+		return err
+	}
+	return exitStatus(code)
+}
+
+func (a *App) applyAndRun(
+	ctx context.Context, d *deployment.Deployment, planned *deployment.Planned, command []string, f *runFlags, watcher *watcher,
+) error {
+	defer d.Unlock()
+	self, err := process.Self()
+	if err != nil {
+		return err
+	}
+	options := f.applyOptions()
+	options.Owner = self.String()
+	err = a.carryOut(views.Summary{Verb: "Apply"}, planned.Steps, func() *apply.Result { return d.Apply(ctx, planned, options) })
+	if interrupt, ok := interruptOf(ctx); ok {
+		return exitStatus(exitSignalOffset + int(interrupt.Signal))
+	}
+	if err != nil {
+		return err
+	}
+	d.Unlock()
+	env, err := a.commandEnv(ctx, d)
+	if err != nil {
+		return err
+	}
+	_ = a.view.Flush(ctx) // Our lines come before the command's.
+	f.env = append(env, f.env...)
+	if f.in != "" {
+		return a.exec(ctx, d, f.in, command, &f.execFlags)
+	}
+	return a.runOnHost(ctx, command, &f.execFlags, watcher)
+}
+
+// commandEnv tells the command of its deployment, from whichever folder it calls sandform.
+func (a *App) commandEnv(ctx context.Context, d *deployment.Deployment) ([]string, error) {
+	env := []string{envDeployment + "=" + d.ID(), envState + "=" + d.StateDir(), envProvider + "=" + d.ProviderName()}
+	outputs, err := d.Outputs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, output := range outputs {
+		value, err := views.RawOutput(output)
+		if err != nil {
+			return nil, err
+		}
+		entry := envOutputPrefix + output.Name + "=" + value
+		if len(entry) > longestVariable || strings.ContainsRune(entry, 0) {
+			a.view.Warnf("output %q does not fit in the environment; read it with `sandform output -raw %[1]s`", output.Name)
+			continue
+		}
+		env = append(env, entry)
+	}
+	return env, nil
+}
+
+// runOnHost leaves the command in our process group, so that it has the terminal.
+func (a *App) runOnHost(ctx context.Context, command []string, f *execFlags, watcher *watcher) error {
+	if f.timeout.value > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, f.timeout.value)
+		defer cancel()
+	}
+	child := exec.CommandContext(ctx, command[0], command[1:]...)
+	child.Stdin, child.Stdout, child.Stderr, child.Dir = a.stdin, a.stdout, a.stderr, f.workdir
+	child.Env = hostEnv(child.Environ(), f.env)
+	child.WaitDelay = commandGrace
+	child.Cancel = func() error { return a.passSignal(ctx, child.Process) }
+	if err := child.Start(); err != nil {
+		a.view.Error(err)
+		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+			return exitStatus(exitNotFound)
+		}
+		return exitStatus(exitNotRunnable)
+	}
+	watcher.guard(child.Process.Pid)
+	err := child.Wait()
+	switch {
+	case child.ProcessState == nil:
+		return err
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		a.view.Error(fmt.Errorf("the command was ended after its timeout of %s", f.timeout.value))
+		return exitStatus(exitTimeout)
+	}
+	if status, ok := child.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return exitStatus(exitSignalOffset + int(status.Signal()))
+	}
+	return exitStatus(child.ProcessState.ExitCode())
+}
+
+// hostEnv leaves out the outputs of an enclosing run.
+func hostEnv(inherited, added []string) []string {
+	inherited = slices.DeleteFunc(inherited, func(entry string) bool { return strings.HasPrefix(entry, envOutputPrefix) })
+	return append(inherited, slices.DeleteFunc(added, func(entry string) bool { return !strings.Contains(entry, "=") })...)
+}
+
+func (a *App) passSignal(ctx context.Context, child *os.Process) error {
+	interrupt, interrupted := interruptOf(ctx)
+	switch {
+	case !interrupted:
+		return child.Signal(syscall.SIGTERM)
+	case interrupt.Signal == syscall.SIGINT && inForeground(a.stdin):
+		return nil // The terminal has sent it one, and a second would cut its own cleanup short.
+	default:
+		return child.Signal(interrupt.Signal)
+	}
+}
+
+// tearDown opens the deployment anew, since the command may have changed it in any way.
+func (a *App) tearDown(ctx context.Context, options deployment.Options, applied *deployment.Deployment) error {
+	options.Name, options.StateDir, options.Provider = applied.ID(), applied.StateDir(), applied.ProviderName()
+	options.Module, options.Fresh = nil, false
+	return a.destroyUnasked(ctx, options)
+}
+
+func (a *App) destroyUnasked(ctx context.Context, options deployment.Options) error {
+	options.LockTimeout = max(options.LockTimeout, cleanupLockWait)
+	d, err := deployment.Open(options)
+	if err != nil {
+		return fmt.Errorf("%w: %w", deployment.ErrMayLeak, err)
+	}
+	defer d.Close()
+	var planned *deployment.Planned
+	if err = d.Lock(ctx); err == nil {
+		planned, err = d.Plan(ctx, deployment.PlanOptions{Destroy: true})
+	}
+	if err != nil {
+		return fmt.Errorf("%w: deployment %s is left for `sandform gc`: %w", deployment.ErrMayLeak, d.ID(), err)
+	}
+	return a.carryOut(views.Summary{Verb: "Destroy"}, planned.Steps, func() *apply.Result {
+		return d.Apply(ctx, planned, deployment.ApplyOptions{Hurry: true})
+	})
+}

@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandform/sandform/internal/deployment"
+)
+
+func (a *App) stateCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "state COMMAND", Short: "Look at the ledger of a deployment, or mend it"}
+	for _, sub := range []*cobra.Command{a.stateListCommand(), a.stateShowCommand(), a.stateForgetCommand(), a.stateClaimCommand()} {
+		a.existingFlags(sub)
+		cmd.AddCommand(sub)
+	}
+	return cmd
+}
+
+func (a *App) stateListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list [ADDRESS]", Short: "List the records", Args: operands(0, 1), ValidArgsFunction: a.completeOperand(anyAddress)}
+	cmd.RunE = a.onDeployment(func(_ *cobra.Command, d *deployment.Deployment, args []string) error {
+		records, err := d.RecordsAt(strings.Join(args, ""))
+		if err == nil {
+			a.view.Records(d.ID(), records)
+		}
+		return err
+	})
+	a.jsonFlag(cmd)
+	return cmd
+}
+
+func (a *App) stateShowCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "show [ADDRESS]", Short: "Show records in full", Args: operands(0, 1), ValidArgsFunction: a.completeOperand(anyAddress)}
+	cmd.RunE = a.onDeployment(func(_ *cobra.Command, d *deployment.Deployment, args []string) error {
+		records, err := d.RecordsAt(strings.Join(args, ""))
+		if err == nil {
+			a.view.RecordDetails(d.ID(), records)
+		}
+		return err
+	})
+	a.jsonFlag(cmd)
+	return cmd
+}
+
+func (a *App) stateForgetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "forget ADDRESS", Short: "Drop records without touching the engine", Args: operands(1, 1),
+		Long: "Drop the records at an address without touching the engine: the way out when a removal can never\n" +
+			"be confirmed. What still exists with the deployment's label is found again by the next plan.",
+		ValidArgsFunction: a.completeOperand(anyAddress),
+	}
+	cmd.RunE = a.onDeployment(func(cmd *cobra.Command, d *deployment.Deployment, args []string) error {
+		records, err := d.Forget(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		a.view.Notef("Forgot these records. Nothing was removed from the engine.")
+		a.view.Records(d.ID(), records)
+		return nil
+	})
+	a.lockFlag(cmd)
+	a.jsonFlag(cmd)
+	return cmd
+}
+
+func (a *App) stateClaimCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "claim", Short: "Take over state that was moved here", Args: operands(0, 0),
+		Long: "Take over a deployment whose folder was moved here. If this folder is a copy, delete its\n" +
+			".sandform instead: the original goes on owning the containers.",
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		options, err := a.options()
+		if err != nil {
+			return err
+		}
+		options.Claiming = true
+		d, err := deployment.Open(options)
+		if err != nil {
+			return err
+		}
+		defer d.Close()
+		if a.mutate(func() { err = d.Claim(cmd.Context()) }); err == nil {
+			a.view.Resultf("Deployment %s now belongs to this folder.", d.ID())
+		}
+		return err
+	}
+	a.lockFlag(cmd)
+	return cmd
+}

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandform/sandform/internal/config"
+	"github.com/sandform/sandform/internal/deployment"
+	"github.com/sandform/sandform/internal/views"
+)
+
+func (a *App) statusCommand() *cobra.Command {
+	var usage bool
+	cmd := &cobra.Command{Use: "status", Short: "Show each resource's status, limits and ports", Args: operands(0, 0)}
+	cmd.RunE = a.onDeployment(func(cmd *cobra.Command, d *deployment.Deployment, _ []string) error {
+		status, err := d.Status(cmd.Context(), usage)
+		if err == nil {
+			a.view.Status(status, usage, a.version)
+		}
+		return err
+	})
+	a.existingFlags(cmd)
+	a.jsonFlag(cmd)
+	cmd.Flags().BoolVar(&usage, "usage", false, "add CPU and memory in use, peak memory and throttling")
+	return cmd
+}
+
+func (a *App) outputCommand() *cobra.Command {
+	var raw bool
+	cmd := &cobra.Command{
+		Use: "output [NAME]", Short: "Print the outputs", Args: operands(0, 1),
+		Long:    "Print the outputs as they are now. Sensitive values show only with -json or -raw.",
+		Example: `  curl "$(sandform output -raw dashboard)"`, ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	cmd.RunE = a.onDeployment(func(cmd *cobra.Command, d *deployment.Deployment, args []string) error {
+		if raw && (a.view.JSON || len(args) == 0) {
+			return usageError(cmd, "-raw needs the name of an output, and excludes -json")
+		}
+		outputs, err := d.Outputs(cmd.Context())
+		switch {
+		case err != nil:
+			return err
+		case len(args) == 1:
+			return a.output(outputs, args[0], raw)
+		case len(outputs) == 0 && !a.view.JSON:
+			a.view.Notef("The deployment has no outputs.")
+		}
+		a.view.Outputs(outputs)
+		return nil
+	})
+	a.existingFlags(cmd)
+	a.jsonFlag(cmd)
+	cmd.Flags().BoolVar(&raw, "raw", false, "print a string as it is, with no newline, and anything else as JSON")
+	return cmd
+}
+
+func (a *App) output(outputs []config.Output, name string, raw bool) error {
+	var names []string
+	for _, output := range outputs {
+		if names = append(names, output.Name); output.Name != name {
+			continue
+		}
+		text, err := views.RawOutput(output)
+		switch {
+		case err != nil:
+			return err
+		case raw:
+			a.view.Verbatim(text)
+		default:
+			a.view.Output(output)
+		}
+		return nil
+	}
+	return fmt.Errorf("the deployment has no output %q.%s", name, didYouMean(name, names))
+}

@@ -1,0 +1,90 @@
+package views
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// outer points at the outermost block of an address, whose key tells copies apart.
+func outer(a *providers.Address) *providers.Instance {
+	if a.InSandbox() {
+		return &a.Sandbox
+	}
+	return &a.Block
+}
+
+// family is what the same resource of every copy has in common.
+func family(a providers.Address) providers.Address {
+	outer(&a).Key = providers.Key{}
+	return a
+}
+
+// unit is the sandbox copy or the top-level block that an address belongs to.
+func unit(a providers.Address) providers.Address {
+	if a.InSandbox() {
+		return a.Copy()
+	}
+	return a.WithPart("")
+}
+
+// foldAddresses spells addresses of one family as one, such as sandbox.agent[0..3,7].service.db.
+// Past limit runs of keys it only counts the rest.
+func foldAddresses(addresses []providers.Address, limit int) string {
+	addresses = slices.Compact(slices.SortedFunc(slices.Values(addresses), providers.Address.Compare))
+	if len(addresses) == 1 {
+		return addresses[0].String()
+	}
+	var runs []string
+	for rest := addresses; len(rest) > 0; {
+		if len(runs) == limit {
+			runs = append(runs, fmt.Sprintf(" and %d more", len(rest)))
+			break
+		}
+		text, length := firstRun(rest)
+		runs, rest = append(runs, text), rest[length:]
+	}
+	common := family(addresses[0])
+	block := outer(&common).String()
+	return block + "[" + strings.Join(runs, ",") + "]" + strings.TrimPrefix(common.String(), block)
+}
+
+func firstRun(sorted []providers.Address) (text string, length int) {
+	key := outer(&sorted[0]).Key
+	first, numbered := key.Index()
+	if !numbered {
+		return strconv.Quote(key.Text()), 1
+	}
+	for length < len(sorted) && outer(&sorted[length]).Key == providers.IndexKey(first+length) {
+		length++
+	}
+	if length == 1 {
+		return key.Text(), 1
+	}
+	return fmt.Sprintf("%d..%d", first, first+length-1), length
+}
+
+// foldAll names every one of any addresses, in few words.
+func foldAll(addresses []providers.Address) string {
+	families := groupBy(addresses, family)
+	return strings.Join(each(families, func(alike []providers.Address) string { return foldAddresses(alike, -1) }), ", ")
+}
+
+// groupBy keeps the order of first appearance.
+func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	places := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		place, known := places[k]
+		if !known {
+			place, places[k] = len(groups), len(groups)
+			groups = append(groups, nil)
+		}
+		groups[place] = append(groups[place], item)
+	}
+	return groups
+}

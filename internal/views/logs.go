@@ -1,0 +1,112 @@
+package views
+
+import (
+	"bytes"
+	"io"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// longestLine bounds the memory that output without line breaks can take.
+const longestLine = 64 << 10
+
+var logColors = []color{cyan, yellow, green, "35", "34"}
+
+// Logs interleaves containers' output on standard output, by whole lines. Unlike the rest of
+// a View it waits for its reader, since logs have no end.
+type Logs struct {
+	view     *View
+	prefixes map[providers.Address]string
+	mu       sync.Mutex
+}
+
+// Logs starts each line with its container's short address, if there are several.
+func (v *View) Logs(addresses []providers.Address) *Logs {
+	logs := &Logs{view: v, prefixes: map[providers.Address]string{}}
+	if len(addresses) < 2 {
+		return logs
+	}
+	column := 0
+	for _, address := range addresses {
+		column = max(column, width(address.Short()))
+	}
+	for i, address := range addresses {
+		logs.prefixes[address] = v.out.paint(logColors[i%len(logColors)], pad(v.safeLine(address.Short()), column)+" | ")
+	}
+	return logs
+}
+
+// Stream takes a container's "stdout" or "stderr". Closing it writes an unfinished line.
+func (l *Logs) Stream(address providers.Address, name string) io.WriteCloser {
+	lines := &lineSplitter{emit: func(line string) error { return l.write(address, name, line) }}
+	return &logStream{l.view.redactor.Writer(lines), lines}
+}
+
+type logStream struct {
+	io.WriteCloser
+	lines *lineSplitter
+}
+
+func (s *logStream) Close() error {
+	if err := s.WriteCloser.Close(); err != nil || len(s.lines.held) == 0 {
+		return err
+	}
+	return s.lines.emit(string(s.lines.held))
+}
+
+func (l *Logs) write(address providers.Address, stream, line string) error {
+	if stripped := stripControls(line); stripped != line {
+		line = l.view.redactor.String(stripped)
+	}
+	if l.view.JSON {
+		line = encode(struct {
+			document
+			Address providers.Address `json:"address"`
+			Stream  string            `json:"stream"`
+			Line    string            `json:"line"`
+		}{versioned, address, stream, line}, "")
+	} else {
+		line = strings.Join([]string{l.prefixes[address], line, "\n"}, "")
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, err := io.WriteString(l.view.out.w, line)
+	return err
+}
+
+type lineSplitter struct {
+	held []byte
+	emit func(line string) error
+}
+
+func (s *lineSplitter) Write(data []byte) (int, error) {
+	rest := append(s.held, data...)
+	for {
+		line, after, whole := bytes.Cut(rest, []byte("\n"))
+		if !whole && len(rest) <= longestLine {
+			s.held = append(s.held[:0], rest...)
+			return len(data), nil
+		}
+		if !whole {
+			line = withoutPartialRune(rest[:longestLine])
+			after = rest[len(line):]
+		}
+		if err := s.emit(string(line)); err != nil {
+			return 0, err
+		}
+		rest = after
+	}
+}
+
+// withoutPartialRune drops the start of a character that a cut has split.
+func withoutPartialRune(data []byte) []byte {
+	for i := len(data) - 1; i >= 0 && i > len(data)-utf8.UTFMax; i-- {
+		if utf8.RuneStart(data[i]) && !utf8.FullRune(data[i:]) {
+			return data[:i]
+		}
+	}
+	return data
+}

@@ -1,0 +1,215 @@
+package views
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sandform/sandform/internal/deployment"
+	"github.com/sandform/sandform/internal/providers"
+)
+
+const usageBarColumns = 10
+
+var statusColors = map[string]color{"ready": green, "done": green, "tainted": yellow}
+
+// Status prints each resource, and with usage what it consumes.
+func (v *View) Status(status *deployment.Status, usage bool, version string) {
+	if v.JSON {
+		v.printDocument(v.statusDocument(status, version))
+		return
+	}
+	if len(status.Resources) == 0 {
+		v.Resultf("Deployment %s has no resources.", status.Deployment)
+		return
+	}
+	rows := [][]string{{"ADDRESS", "STATUS", "CPU", "MEMORY", "PORTS", "ID"}}
+	if usage {
+		rows[0] = []string{"ADDRESS", "STATUS", "CPU", "MEMORY", "PEAK", "THROTTLED", "PORTS"}
+	}
+	var details string
+	for _, r := range status.Resources {
+		rows = append(rows, v.statusRow(r, usage))
+		if r.Detail != "" {
+			details += v.safeLine(r.Address.String()+": "+r.Detail) + "\n"
+		}
+	}
+	title := fmt.Sprintf("Deployment %s on %s %s", status.Deployment, status.Engine.Provider, status.Engine.Version)
+	if !status.Expires.IsZero() {
+		title += ", expires " + expiry(status.Expires)
+	}
+	if details != "" {
+		details = "\n" + details
+	}
+	v.print(v.out, v.safeLine(title)+"\n\n"+v.table(rows)+details)
+}
+
+func (v *View) table(rows [][]string) string {
+	rows[0] = each(rows[0], func(title string) string { return v.out.paint(bold, title) })
+	return table(rows)
+}
+
+func expiry(expires time.Time) string {
+	switch left := time.Until(expires); {
+	case expires.IsZero():
+		return "never"
+	case left < 0:
+		return span(-left) + " ago"
+	default:
+		return "in " + span(left)
+	}
+}
+
+func (v *View) statusRow(r deployment.ResourceStatus, usage bool) []string {
+	row := []string{v.safeLine(r.Address.String()), v.statusText(r)}
+	ports := v.safeLine(strings.Join(each(r.Ports, portText), ", "))
+	cpu, memory := "", ""
+	if r.Limits != nil {
+		cpu, memory = providers.FormatCPU(r.Limits.MilliCPU), providers.FormatMemory(r.Limits.Memory)
+	}
+	switch {
+	case !usage:
+		return append(row, cpu, memory, ports, clip(v.safeLine(providers.ShortID(r.ID)), 36))
+	case r.Usage == nil || r.Limits == nil:
+		return append(row, cpu, memory, "", "", ports)
+	}
+	u, peak, throttled := r.Usage, "", "0%"
+	if u.MemoryPeak > 0 {
+		peak = size(u.MemoryPeak)
+	}
+	if u.Periods > 0 {
+		throttled = fmt.Sprintf("%d%%", 100*u.ThrottledPeriods/u.Periods)
+	}
+	return append(row,
+		v.meter(u.Cores, cores(r.Limits.MilliCPU))+fmt.Sprintf("%.2f / %s", u.Cores, cpu),
+		v.meter(float64(u.Memory), float64(r.Limits.Memory))+size(u.Memory)+" / "+memory,
+		peak, throttled, ports)
+}
+
+func (v *View) statusText(r deployment.ResourceStatus) string {
+	text := string(r.Status)
+	tint, known := statusColors[text]
+	if !known {
+		tint = red
+	}
+	switch {
+	case r.OOMKilled:
+		text += " (OOM killed)"
+	case r.ExitCode != nil && text != "done":
+		text += fmt.Sprintf(" (%d)", *r.ExitCode)
+	case r.Keep:
+		text += " (kept)"
+	}
+	return v.out.paint(tint, text)
+}
+
+// meter is a bar of use against a limit, on a terminal only.
+func (v *View) meter(used, limit float64) string {
+	if v.out.terminal == nil {
+		return ""
+	}
+	if limit == 0 {
+		return pad("", usageBarColumns+1)
+	}
+	tint := green
+	if used >= 0.9*limit {
+		tint = red
+	} else if used >= 0.7*limit {
+		tint = yellow
+	}
+	return v.out.paint(tint, bar(used/limit, usageBarColumns)) + " "
+}
+
+type statusDocument struct {
+	document
+	Version    string             `json:"sandform_version"`
+	Deployment string             `json:"deployment"`
+	Project    string             `json:"project,omitempty"`
+	Expires    time.Time          `json:"expires,omitzero"`
+	Engine     engineDocument     `json:"engine"`
+	Resources  []resourceDocument `json:"resources"`
+}
+
+type engineDocument struct {
+	Provider      string   `json:"provider"`
+	ID            string   `json:"id"`
+	Endpoint      string   `json:"endpoint"`
+	Version       string   `json:"version"`
+	OS            string   `json:"os"`
+	Arch          string   `json:"arch"`
+	CPU           *float64 `json:"cpu"`
+	Memory        *int64   `json:"memory"`
+	CgroupVersion string   `json:"cgroup_version,omitempty"`
+	CgroupDriver  string   `json:"cgroup_driver,omitempty"`
+}
+
+type resourceDocument struct {
+	Address   providers.Address `json:"address"`
+	Kind      string            `json:"kind"`
+	ID        string            `json:"id"`
+	Name      string            `json:"name,omitempty"`
+	Status    string            `json:"status"`
+	Detail    string            `json:"detail,omitempty"`
+	OOMKilled bool              `json:"oom_killed"`
+	ExitCode  *int              `json:"exit_code,omitempty"`
+	Keep      bool              `json:"keep,omitempty"`
+	Limits    *limitsDocument   `json:"limits"`
+	Ports     []providers.Port  `json:"ports"`
+	Image     string            `json:"image,omitempty"`
+	ImageID   string            `json:"image_id,omitempty"`
+	ImagePin  string            `json:"image_digest,omitempty"`
+	Usage     *usageDocument    `json:"usage,omitempty"`
+}
+
+// limitsDocument has null for unlimited.
+type limitsDocument struct {
+	CPU    *float64 `json:"cpu"`
+	Memory *int64   `json:"memory"`
+	Pids   *int64   `json:"pids"`
+	CPUSet string   `json:"cpuset,omitempty"`
+}
+
+type usageDocument struct {
+	CPU              float64 `json:"cpu"`
+	CPUTimeMS        int64   `json:"cpu_time_ms"`
+	Memory           int64   `json:"memory"`
+	MemoryPeak       *int64  `json:"memory_peak"`
+	Pids             int64   `json:"pids"`
+	Periods          int64   `json:"periods"`
+	ThrottledPeriods int64   `json:"throttled_periods"`
+	ThrottledMS      int64   `json:"throttled_ms"`
+}
+
+func (v *View) statusDocument(status *deployment.Status, version string) statusDocument {
+	e := status.Engine
+	return statusDocument{
+		document: versioned, Version: version, Deployment: status.Deployment, Project: status.Project, Expires: status.Expires.UTC(),
+		Engine: engineDocument{
+			Provider: e.Provider, ID: e.ID, Endpoint: v.safe(e.Endpoint), Version: e.Version, OS: e.OS, Arch: e.Arch,
+			CPU: orNull(cores(e.MilliCPU)), Memory: orNull(e.Memory), CgroupVersion: e.CgroupVersion, CgroupDriver: e.CgroupDriver,
+		},
+		Resources: each(status.Resources, v.resourceDocument),
+	}
+}
+
+func (v *View) resourceDocument(r deployment.ResourceStatus) resourceDocument {
+	doc := resourceDocument{
+		Address: r.Address, Kind: string(r.Kind), ID: r.ID, Name: r.Name, Status: string(r.Status), Detail: v.safe(r.Detail),
+		OOMKilled: r.OOMKilled, ExitCode: r.ExitCode, Keep: r.Keep, Limits: limitsDocumentOf(r.Limits),
+		Ports: append([]providers.Port{}, r.Ports...), Image: v.safe(r.Image), ImageID: r.ImageID, ImagePin: v.safe(r.ImagePin),
+	}
+	if u := r.Usage; u != nil {
+		doc.Usage = &usageDocument{
+			CPU: u.Cores, CPUTimeMS: u.CPUTime.Milliseconds(), Memory: u.Memory, MemoryPeak: orNull(u.MemoryPeak), Pids: u.Pids,
+			Periods: u.Periods, ThrottledPeriods: u.ThrottledPeriods, ThrottledMS: u.ThrottledTime.Milliseconds(),
+		}
+	}
+	return doc
+}
+
+func limitsDocumentOf(limits *providers.Limits) *limitsDocument {
+	if limits == nil {
+		return nil
+	}
+	return &limitsDocument{orNull(cores(limits.MilliCPU)), orNull(limits.Memory), orNull(limits.Pids), limits.CPUSet}
+}

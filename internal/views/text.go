@@ -1,0 +1,123 @@
+package views
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// escapeSequence matches a control sequence, a control string and a short escape. None spans
+// lines, so an unfinished one hides little.
+var escapeSequence = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\a\x1b\n]*(\a|\x1b\\)|[ -/]*[0-~])`)
+
+// stripControls leaves text that can't move a terminal's cursor, change its state or reorder a line.
+func stripControls(text string) string {
+	if strings.Contains(text, "\x1b") {
+		text = escapeSequence.ReplaceAllString(text, "")
+	}
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && r != '\t' && (unicode.IsControl(r) || r >= 0x202a && unicode.Is(unicode.Bidi_Control, r)) {
+			return -1
+		}
+		return r
+	}, text)
+}
+
+var lineBreaks = strings.NewReplacer("\n", `\n`, "\t", " ")
+
+// width counts the columns of text, without its colours.
+func width(text string) int { return utf8.RuneCountInString(stripControls(text)) }
+
+func pad(text string, columns int) string {
+	return text + strings.Repeat(" ", max(0, columns-width(text)))
+}
+
+// clip shortens text without colours to a number of characters.
+func clip(text string, columns int) string {
+	if runes := []rune(text); len(runes) > columns {
+		return string(runes[:max(0, columns-1)]) + "…"
+	}
+	return text
+}
+
+func indent(text, prefix string) string {
+	return prefix + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n"+prefix)
+}
+
+// table aligns rows of safe cells. Unlike text/tabwriter, it gives colours no width.
+func table(rows [][]string) string {
+	var widths []int
+	for _, row := range rows {
+		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], width(cell))
+		}
+	}
+	var text strings.Builder
+	for _, row := range rows {
+		line := ""
+		for i, cell := range row {
+			line += pad(cell, widths[i]+2)
+		}
+		text.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+	return text.String()
+}
+
+// Count spells a number with its noun, such as "1 copy" or "2 copies".
+func Count(n int, noun string) string {
+	switch {
+	case n == 1:
+	case strings.HasSuffix(noun, "y"):
+		noun = strings.TrimSuffix(noun, "y") + "ies"
+	default:
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
+// size rounds bytes for people, such as "1.5 GiB".
+func size(bytes int64) string {
+	value, unit := float64(bytes), "B"
+	for _, larger := range []string{"KiB", "MiB", "GiB", "TiB"} {
+		if value >= 1024 {
+			value, unit = value/1024, larger
+		}
+	}
+	return strconv.FormatFloat(math.Round(value*10)/10, 'f', -1, 64) + " " + unit
+}
+
+// cpuAndMemory spells a pair of limits, such as "3 CPU / 6 GiB".
+func cpuAndMemory(milliCPU, memory int64) string {
+	if memory == 0 {
+		return providers.FormatCPU(milliCPU) + " CPU / unlimited memory"
+	}
+	return providers.FormatCPU(milliCPU) + " CPU / " + size(memory)
+}
+
+func span(d time.Duration) string {
+	switch {
+	case d < time.Minute:
+		return fmt.Sprintf("%.1fs", d.Seconds())
+	case d < time.Hour:
+		return d.Truncate(time.Second).String()
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%dh%dm", int(d.Hours()), int(d.Minutes())%60)
+	default:
+		return fmt.Sprintf("%dd", int(d.Hours())/24)
+	}
+}
+
+func bar(share float64, columns int) string {
+	full := int(math.Round(min(max(share, 0), 1) * float64(columns)))
+	return strings.Repeat("█", full) + strings.Repeat("░", columns-full)
+}
