@@ -8,7 +8,7 @@ set -euo pipefail
 source "$(dirname "$0")/lib.sh"
 cd "$REPO"
 
-ALL_TIERS=(unit fuzz docker-20.10 docker-26.1 apptainer kubernetes release)
+ALL_TIERS=(unit simulation fuzz docker-20.10 docker-26.1 apptainer kubernetes release)
 
 tier_unit() {
 	command -v gcc >/dev/null || apt_install gcc libc6-dev # for the race detector
@@ -26,6 +26,7 @@ tier_fuzz() {
 # them run at once than there are cores.
 tier_docker() {
 	local packages
+	command -v python3 >/dev/null || apt_install python3 # for examples/fleet.py
 	mapfile -t packages < <(go list -f '{{.ImportPath}} {{.Imports}} {{.TestImports}} {{.XTestImports}}' ./... |
 		awk '/internal\/testenv|test\/e2e/ && $1 !~ /apptainer|kubernetes/ { print $1 }')
 	exec scripts/engine.sh run "$1" go test -count 1 -p 1 -parallel 4 -timeout 40m "${packages[@]}"
@@ -35,6 +36,7 @@ tier() {
 	export SANDFORM_TEST_TIER=$1
 	case $1 in
 	unit) tier_unit ;;
+	simulation) exec go test -count 1 ./test/simulation -schedules 10000 ;;
 	fuzz) tier_fuzz ;;
 	docker-*) tier_docker "${1#docker-}" ;;
 	*) exec "scripts/test-$1.sh" ;;
