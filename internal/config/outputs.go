@@ -63,7 +63,7 @@ func (c *Config) Outputs(live func(providers.Address) (Live, bool)) []Output {
 func (r *resolver) checkOutputs() {
 	e := r.newEvaluator(phaseOutputs)
 	for _, name := range sortedKeys(r.module.locals) {
-		if !hasKey(r.settings.locals, name) {
+		if _, checked := r.settings.locals[name]; !checked {
 			e.topEnv().local(reference{root: "local", name: name, at: r.module.locals[name].NameRange})
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/sandform/sandform/internal/config/textfile"
 	"github.com/sandform/sandform/internal/providers"
 )
 
@@ -35,7 +36,7 @@ type resolver struct {
 
 	expressions  map[hclsyntax.Expression]*expression
 	functions    map[string]*hcl.EvalContext
-	envFiles     map[string]*envFile
+	envFiles     map[string]*textfile.Env
 	ranges       map[hcl.Range]*hcl.Range
 	undeclaredAt map[hcl.Range]bool
 }
@@ -47,7 +48,7 @@ func newResolver(m *Module, o ResolveOptions, report *reporter) *resolver {
 		allowed:      map[*instance]*allowance{},
 		expressions:  map[hclsyntax.Expression]*expression{},
 		functions:    map[string]*hcl.EvalContext{},
-		envFiles:     map[string]*envFile{},
+		envFiles:     map[string]*textfile.Env{},
 		ranges:       map[hcl.Range]*hcl.Range{},
 		undeclaredAt: map[hcl.Range]bool{},
 	}

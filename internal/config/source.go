@@ -10,14 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/sandform/sandform/internal/config/textfile"
 	"github.com/sandform/sandform/internal/providers"
 )
 
@@ -141,30 +139,11 @@ func cause(err error) error {
 }
 
 func decodeSource(name string, data []byte, report *reporter) ([]byte, bool) {
-	text, err := decodeText(data)
+	text, err := textfile.Decode(data)
 	if err != nil {
 		report.fail(hcl.Range{}, "Can't read "+name, sentence(err))
 	}
 	return text, err == nil
-}
-
-// decodeText undoes what editors add, so that heredocs hold the same bytes on every system.
-func decodeText(data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, err
-	}
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	if len(text) > 0 && text[len(text)-1] != '\n' {
-		text = append(text, '\n')
-	}
-	number := 0
-	for line := range bytes.Lines(text) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return nil, fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", number)
-		}
-	}
-	return text, nil
 }
 
 func (s *source) parse(text []byte, report *reporter) {

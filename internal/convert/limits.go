@@ -1,0 +1,191 @@
+package convert
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/docker/go-units"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+func (s *service) convertLimits() {
+	resources := s.spec.child("deploy").child("resources")
+	limit := func(deployKey, key string) string {
+		deployed, _ := resources.child("limits").text(deployKey)
+		direct, _ := s.spec.text(key)
+		return cmp.Or(deployed, direct)
+	}
+	var defaulted []string
+	for _, l := range []struct {
+		name, value, fallback string
+		spell                 func(string) string
+	}{
+		{"cpu", cmp.Or(limit("cpus", "cpus"), s.cpuFromQuota()), providers.FormatCPU(providers.DefaultMilliCPU), s.number},
+		{"memory", limit("memory", "mem_limit"), providers.FormatMemory(providers.DefaultMemory), s.size},
+		{"pids", limit("pids", "pids_limit"), providers.FormatPids(providers.DefaultPids), s.number},
+	} {
+		known := s.variables.value(release(l.value))
+		switch number, err := strconv.ParseFloat(known, 64); {
+		case l.value == "":
+			defaulted = append(defaulted, l.name+" "+l.fallback)
+		case err == nil && number <= 0:
+			s.freeze(s.block, l.name, l.value)
+			s.set(l.name, quote(providers.Unlimited))
+		default:
+			s.set(l.name, l.spell(l.value))
+		}
+	}
+	s.carry(s.spec, "cpuset", "cpuset", s.expr)
+	s.carry(s.spec, "shm_size", "shm_size", s.size)
+	s.convertGPUs(resources.child("reservations"))
+	s.convertUlimits()
+	if len(defaulted) > 0 {
+		s.note("", "default limits apply where Compose had none: "+strings.Join(defaulted, ", "))
+	}
+}
+
+func (s *service) cpuFromQuota() string {
+	quota, err := strconv.ParseFloat(scalar(s.spec.values["cpu_quota"]), 64)
+	period, periodErr := strconv.ParseFloat(cmp.Or(scalar(s.spec.values["cpu_period"]), "100000"), 64)
+	if err != nil || periodErr != nil || period <= 0 {
+		return ""
+	}
+	s.spec.take("cpu_quota")
+	s.spec.take("cpu_period")
+	return scalar(quota / period)
+}
+
+// size adds the unit that Compose lets a number of bytes do without.
+func (c *converter) size(text string) string {
+	if isHeld(text) {
+		if _, err := strconv.Atoi(c.variables.value(release(text))); err == nil {
+			text += "b"
+		}
+		return c.expr(text)
+	}
+	bytes, err := units.RAMInBytes(text)
+	if err != nil || bytes <= 0 {
+		return quote(text)
+	}
+	return quote(providers.FormatMemory(bytes))
+}
+
+func (c *converter) duration(text string) string {
+	if duration, ok := parseDuration(text); ok {
+		return quote(formatDuration(duration))
+	}
+	return c.expr(text)
+}
+
+func parseDuration(text string) (time.Duration, bool) {
+	var duration types.Duration
+	err := duration.DecodeMapstructure(text)
+	return time.Duration(duration), err == nil
+}
+
+// formatDuration leaves out the zero units at the end.
+func formatDuration(duration time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(duration.String())
+}
+
+func (s *service) convertUlimits() {
+	limits := s.spec.child("ulimits")
+	var entries []string
+	for _, name := range sortedKeys(limits.values) {
+		bounds := limits.child(name)
+		soft, hard := scalar(bounds.values["soft"]), scalar(bounds.values["hard"])
+		if both := limits.take(name); bounds.values == nil {
+			soft, hard = scalar(both), scalar(both)
+		}
+		value := s.number(soft)
+		if soft != hard {
+			value = fmt.Sprintf("{ soft = %s, hard = %s }", value, s.number(hard))
+		}
+		entries = append(entries, s.key(name)+" = "+value)
+	}
+	if len(entries) > 0 {
+		s.set("ulimits", object(entries))
+	}
+}
+
+// convertGPUs takes the first request for GPUs, and leaves any other.
+func (s *service) convertGPUs(reservations *node) {
+	done := false
+	for _, request := range slices.Concat(s.spec.items("gpus"), reservations.items("devices")) {
+		capabilities := asList(request.values["capabilities"])
+		if !done && (len(capabilities) == 0 || slices.Contains(capabilities, any("gpu"))) {
+			request.takeIf("driver", "nvidia")
+			request.takeIf("capabilities", "[gpu]")
+			count, _ := request.text("count")
+			if ids := request.texts("device_ids"); len(ids) > 0 {
+				s.set("gpus", list(each(ids, s.expr)))
+			} else if count == "" || count == "-1" {
+				s.set("gpus", `"all"`)
+			} else {
+				s.set("gpus", s.number(count))
+			}
+			done = true
+		}
+		s.leave(request)
+	}
+}
+
+// Docker's defaults for a health check.
+const (
+	defaultInterval = 30 * time.Second
+	defaultRetries  = 3
+)
+
+func (s *service) convertHealthcheck() {
+	check := s.spec.child("healthcheck")
+	if len(check.values) == 0 {
+		return
+	}
+	if s.isJob {
+		s.spec.take("healthcheck")
+		s.note("healthcheck", "left out, since a job is done when it exits 0")
+		return
+	}
+	disable, _ := check.text("disable")
+	_, isLine := check.values["test"].(string)
+	test := check.texts("test")
+	if isLine {
+		test = slices.Insert(test, 0, "CMD-SHELL")
+	}
+	if isTrue(s.freeze(s.block, "healthcheck.disable", disable)) || len(test) < 2 {
+		s.spec.take("healthcheck")
+		s.note("healthcheck", "left out; if the image has a health check of its own, apply waits for it as the image defines it")
+		return
+	}
+	command := test[1:]
+	if test[0] == "CMD-SHELL" {
+		command = []string{"/bin/sh", "-c", strings.Join(command, " ")}
+	}
+	ready := s.nest(check.path, "ready")
+	ready.note("", "checked until it first passes, and not after that")
+	ready.set("exec", s.command(command))
+	if patience := ready.patience(check); patience > providers.DefaultReadyTimeout {
+		ready.set("timeout", quote(formatDuration(patience)))
+	}
+}
+
+// patience is the longest that Docker would take to call the container unhealthy.
+func (b *block) patience(check *node) time.Duration {
+	setting := func(key string) string {
+		text, _ := check.text(key)
+		return b.freeze(b, key, text)
+	}
+	duration := func(key string) time.Duration {
+		parsed, _ := parseDuration(setting(key))
+		return parsed
+	}
+	check.take("start_interval") // sandform has its own pace, as it has for interval
+	retries, _ := strconv.Atoi(setting("retries"))
+	return duration("start_period") + time.Duration(cmp.Or(retries, defaultRetries))*(cmp.Or(duration("interval"), defaultInterval)+duration("timeout"))
+}
