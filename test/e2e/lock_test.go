@@ -75,7 +75,7 @@ func TestLockAbsentAMovedTagIsFollowedOnRequest(t *testing.T) {
 	repo.publish("stable", "two")
 	p.ExpectNoChanges() // by default the engine's copy will do
 	p.Configure(sandboxOf(name, `pull = "always"`))
-	if step := p.Plan().Step("sandbox.a"); step.Action != "replace" || !strings.Contains(step.Reason, "image") {
+	if step := p.Plan().Step("sandbox.a"); step.Action != "replace" || !strings.Contains(step.Reason, name) {
 		t.Errorf("the step is %+v", step)
 	}
 	p.Apply()
