@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -121,7 +122,20 @@ func isUID(uid types.UID) bool {
 }
 
 func (p *provider) pod(ctx context.Context, id string) (*corev1.Pod, error) {
-	return find[corev1.Pod](ctx, p.directory, pods, id)
+	pod, err := find[corev1.Pod](ctx, p.directory, pods, id)
+	if err == nil {
+		p.noteEviction(pod)
+	} else if cause, evicted := p.evictions.Load(types.UID(id)); evicted && isGone(err) {
+		err = providers.Classify(providers.ErrNotFound, fmt.Errorf("the pod is gone: it was %s", cause))
+	}
+	return pod, err
+}
+
+// noteEviction keeps the cause, which goes with the pod.
+func (p *provider) noteEviction(pod *corev1.Pod) {
+	if cause := evictionOf(pod); cause != "" {
+		p.evictions.Store(pod.UID, cause)
+	}
 }
 
 func (p *provider) metadata(ctx context.Context, k kind, id string) (*metav1.ObjectMeta, error) {

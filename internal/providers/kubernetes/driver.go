@@ -41,20 +41,15 @@ func open(options providers.Options) (providers.Provider, error) {
 
 func support() map[string]providers.Support {
 	table := map[string]providers.Support{
-		"image block":  {Refused: true, Note: noBuilds},
-		"budget":       {Refused: true, Note: noBudgets},
-		"exec -image":  {Refused: true, Note: noJoin},
-		"exec -user":   {Refused: true, Note: noExecUser},
-		"lock":         {Refused: true, Note: noPins},
-		"port":         {Refused: true, Note: noPorts},
-		"mount.source": {Refused: true, Note: noHostPaths},
-		"file.owner":   {Refused: true, Note: noFileOwners},
-		"subnet":       {Refused: true, Note: noSubnets},
-		"network":      {Note: "a NetworkPolicy; can't be external"},
-		"egress":       {Note: "a closed sandbox is refused unless the cluster enforces NetworkPolicies"},
-		"file":         {Note: "read-only; 1 MiB for each container"},
-		"ready":        {Note: "http must name the container itself; an image's health check is not used"},
-		"volume":       {Note: "a claim of volume_size; starts empty"},
+		"build":   {Refused: true, Note: noBuilds},
+		"budget":  {Refused: true, Note: noBudgets},
+		"port":    {Refused: true, Note: noPorts},
+		"mount":   {Note: "no source"},
+		"network": {Note: "neither subnet nor external"},
+		"egress":  {Note: "a closed sandbox is refused unless the cluster enforces NetworkPolicies"},
+		"file":    {Note: "read-only and owned by root; 1 MiB for each container"},
+		"ready":   {Note: "http must name the container itself; an image's health check is not used"},
+		"volume":  {Note: "a claim of volume_size, which starts empty"},
 	}
 	for _, rule := range containerRules {
 		table[rule.setting] = providers.Support{Refused: !rule.partly, Note: rule.reason}

@@ -14,8 +14,9 @@ import (
 
 // Policies add up: a pod may do whatever one of those that select it allows.
 
-func membersOf(network string) metav1.LabelSelector {
-	return metav1.LabelSelector{MatchLabels: map[string]string{userLabel(network): ""}}
+// membersOf selects the pods that use a network or a claim.
+func membersOf(name string) metav1.LabelSelector {
+	return metav1.LabelSelector{MatchLabels: map[string]string{userLabel(name): ""}}
 }
 
 func attemptSelector(labels providers.Labels) metav1.LabelSelector {

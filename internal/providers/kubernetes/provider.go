@@ -26,6 +26,7 @@ type provider struct {
 
 	minor     atomic.Int64 // of the server's version; zero before Info
 	zones     sync.Map     // names of the networks whose Service is known to exist
+	evictions sync.Map     // causes, by UID
 	freeNames sync.Map     // peer names that no Service of the namespace is known to hide
 }
 

@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -47,12 +46,14 @@ func (p *provider) startPod(ctx context.Context, id string, request providers.Re
 	if err := send(ctx, p.api.patch(pods, request.Name), changeOf(types.UID(id), ungate), pod); err != nil {
 		return failed("release the pod "+request.Name, err)
 	}
-	pod, err := p.await(ctx, pod, p.judgeStart)
+	waiting, cancel := withTimeToExplain(ctx)
+	defer cancel()
+	pod, err := p.await(waiting, pod, p.judgeStart)
 	switch {
 	case isGone(err):
 		return refused("%s", explain("the pod was deleted before it started", causeOf(pod)))
-	case err != nil && ctx.Err() != nil:
-		return fmt.Errorf("%s: %w", explain("the pod has not started", p.lastWarning(ctx, pod)), err)
+	case err != nil && waiting.Err() != nil && ctx.Err() == nil:
+		return errors.New(explain("the pod has not started in time", p.lastWarning(ctx, pod)))
 	case err != nil:
 		return err
 	}
@@ -106,9 +107,18 @@ func (p *provider) judgeStart(pod *corev1.Pod) verdict {
 	}
 }
 
+// withTimeToExplain ends a little before ctx, so that a slow start isn't taken for a hung cluster.
+func withTimeToExplain(ctx context.Context) (context.Context, context.CancelFunc) {
+	const margin = eventsTimeout + time.Second
+	if deadline, bounded := ctx.Deadline(); bounded && time.Until(deadline) > 4*margin {
+		return context.WithDeadline(ctx, deadline.Add(-margin))
+	}
+	return context.WithCancel(ctx)
+}
+
 // lastWarning looks for what holds a pod up: a failed mount or network shows only in events.
 func (p *provider) lastWarning(ctx context.Context, pod *corev1.Pod) string {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), eventsTimeout)
+	ctx, cancel := context.WithTimeout(ctx, eventsTimeout)
 	defer cancel()
 	var warnings page[corev1.Event]
 	request := p.api.listing(events, "", pageSize).Param("fieldSelector", "type=Warning,involvedObject.uid="+string(pod.UID))
@@ -125,9 +135,6 @@ func (p *provider) Wait(ctx context.Context, id string) (providers.Object, error
 	}
 	if !hasStopped(pod) {
 		pod, err = p.await(ctx, pod, func(now *corev1.Pod) verdict { return verdict{done: hasStopped(now)} })
-	}
-	if isGone(err) && causeOf(pod) != "" {
-		err = providers.Classify(providers.ErrNotFound, errors.New(causeOf(pod)))
 	}
 	return observed(pod, err)
 }

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sandform/sandform/internal/providers"
 )
@@ -35,43 +34,52 @@ func addStorage(pod *corev1.Pod, request providers.Request) {
 	if spec.ShmSize > 0 && !slices.ContainsFunc(mounts, func(m providers.Mount) bool { return m.Target == shmPath }) {
 		mounts = append(slices.Clip(mounts), providers.Mount{Target: shmPath, Tmpfs: spec.ShmSize})
 	}
+	var own []string
 	for i, mount := range mounts {
 		name := "tmpfs-" + strconv.Itoa(i)
 		if mount.Volume.IsZero() {
 			memory := &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory, SizeLimit: resource.NewQuantity(mount.Tmpfs, resource.BinarySI)}
 			addVolume(pod, name, corev1.VolumeSource{EmptyDir: memory})
 		} else {
-			name = addClaim(pod, request.Bound[mount.Volume])
+			claim := request.Bound[mount.Volume]
+			if name = addClaim(pod, claim.Name); claim.Resource.External() == "" {
+				own = append(own, claim.Name)
+			}
 		}
 		addMount(pod, corev1.VolumeMount{Name: name, MountPath: mount.Target, ReadOnly: mount.ReadOnly})
 	}
+	slices.Sort(own)
+	pod.Spec.Affinity = affinityFor(slices.Compact(own))
 	addFiles(pod, request)
 }
 
 // addClaim returns the name of the claim's volume, which a pod may have only once.
-func addClaim(pod *corev1.Pod, claim providers.Binding) string {
-	name, label := "claim-"+hashed(claim.Name), userLabel(claim.Name)
-	if _, added := pod.Labels[label]; added {
-		return name
-	}
-	pod.Labels[label] = ""
-	addVolume(pod, name, corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}})
-	if claim.Resource.External() == "" {
-		keepTogether(pod, label)
+func addClaim(pod *corev1.Pod, claim string) string {
+	name := "claim-" + hashed(claim)
+	if _, added := pod.Labels[userLabel(claim)]; !added {
+		pod.Labels[userLabel(claim)] = ""
+		addVolume(pod, name, corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}})
 	}
 	return name
 }
 
-// keepTogether puts the pods with a label on one node, since only one can mount their claim.
-func keepTogether(pod *corev1.Pod, label string) {
-	if pod.Spec.Affinity == nil {
-		pod.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{}}
+// affinityFor draws a pod to the node where its claims are in use, since only one can mount them.
+// With several it can only prefer: one running pod would have to match all the required terms.
+func affinityFor(claims []string) *corev1.Affinity {
+	if len(claims) == 0 {
+		return nil
 	}
-	// A required term would be wrong: with several, one running pod has to match them all.
-	terms := &pod.Spec.Affinity.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution
-	*terms = append(*terms, corev1.WeightedPodAffinityTerm{Weight: 100, PodAffinityTerm: corev1.PodAffinityTerm{
-		LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{label: ""}}, TopologyKey: corev1.LabelHostname,
-	}})
+	near := &corev1.PodAffinity{}
+	for _, claim := range claims {
+		term := corev1.PodAffinityTerm{LabelSelector: new(membersOf(claim)), TopologyKey: corev1.LabelHostname}
+		if len(claims) == 1 {
+			near.RequiredDuringSchedulingIgnoredDuringExecution = []corev1.PodAffinityTerm{term}
+		} else {
+			near.PreferredDuringSchedulingIgnoredDuringExecution = append(near.PreferredDuringSchedulingIgnoredDuringExecution,
+				corev1.WeightedPodAffinityTerm{Weight: 100, PodAffinityTerm: term})
+		}
+	}
+	return &corev1.Affinity{PodAffinity: near}
 }
 
 func addFiles(pod *corev1.Pod, request providers.Request) {

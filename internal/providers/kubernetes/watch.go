@@ -186,6 +186,7 @@ func (p *provider) await(ctx context.Context, pod *corev1.Pod, judge func(*corev
 		}
 		if !isOlder(news, pod) {
 			pod = news
+			p.noteEviction(pod)
 		}
 		now := judge(pod)
 		switch {
