@@ -8,7 +8,7 @@ set -euo pipefail
 source "$(dirname "$0")/lib.sh"
 cd "$REPO"
 
-packages=(./internal/providers/kubernetes/...)
+packages=(./internal/providers/kubernetes ./test/e2e/kubernetes)
 export SANDFORM_TEST_TIER=kubernetes
 
 # The cluster's network has no way out to the module proxy.

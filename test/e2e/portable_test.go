@@ -1,0 +1,8 @@
+package e2e
+
+import "testing"
+
+func TestPortableExample(t *testing.T) {
+	t.Parallel()
+	ExercisePortableExample(New(t, ""))
+}
