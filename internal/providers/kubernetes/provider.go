@@ -92,3 +92,6 @@ func (p *provider) Pull(context.Context, providers.ImageRef, func(providers.Pull
 func (p *provider) Build(context.Context, providers.Build, io.Writer) error {
 	return refused(noBuilds)
 }
+
+// PullsAtStart implements providers.PullsAtStart.
+func (p *provider) PullsAtStart() {}
