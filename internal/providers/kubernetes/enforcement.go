@@ -42,7 +42,7 @@ elif command -v python3 >/dev/null; then
 s = socket.create_server(("", 8642))
 while True: s.accept()' &
 elif command -v nc >/dev/null; then
-	nc -lk -p 8642 -e true &
+	nc -ll -p 8642 -e true &
 fi
 while :; do sleep 60 & wait $!; done`
 

@@ -39,16 +39,21 @@ exec "$@"`
 
 	// killScript takes the command's pid, which is also its session, and its mark. It stops
 	// all that descend from it, share its session or carry its mark, so that none can fork
-	// away. Then it kills them, and waits until they are dead.
-	killScript = `victims=" $1 " mark=$2 more=yes
+	// away. Then it kills them, and waits until they are dead. It uses only the shell's builtins.
+	killScript = `exec 2>/dev/null
+victims=" $1 " mark=$2 more=yes
+marked() {
+	while read -r line || [ "$line" ]; do case $line in *"$mark"*) return 0 ;; esac; done
+	return 1
+}
 kill -STOP "$1"
 while [ "$more" ]; do
-	more= marked=$(grep -lsF "$mark" /proc/[0-9]*/environ)
+	more=
 	for process in /proc/[0-9]*; do
 		case $victims in *" ${process#/proc/} "*) continue ;; esac
 		read -r stat <"$process/stat" || continue
 		set -- ${stat##*) }
-		case $victims$marked in *" $2 "* | *" $4 "* | *"$process/"*) ;; *) continue ;; esac
+		case $victims in *" $2 "* | *" $4 "*) ;; *) marked <"$process/environ" || continue ;; esac
 		kill -STOP "${process#/proc/}" && more=yes
 		victims="$victims${process#/proc/} "
 	done
@@ -204,7 +209,7 @@ func (p *provider) kill(ctx context.Context, pod *corev1.Pod, e *execution) erro
 	// The name may have passed to a successor, whose processes are not ours to kill.
 	_, err := p.runningPod(ctx, string(pod.UID))
 	if err == nil {
-		_, err = p.ask(ctx, pod, "exec 2>/dev/null\n"+killScript, e.pid, e.mark)
+		_, err = p.ask(ctx, pod, killScript, e.pid, e.mark)
 	}
 	if err != nil && !isGone(err) && !errors.Is(err, providers.ErrNotRunning) {
 		return failed("the command may still be running: kill it", err)
