@@ -227,6 +227,9 @@ func checkLimits(w *world) {
 	if !w.harness.has(Metering) {
 		return
 	}
+	if w.harness.has(Processes) {
+		w.sh(id, "echo used >/dev/shm/used") // an idle container may have used nothing at all
+	}
 	w.must("waiting for figures of usage", poll(w.ctx, func(ctx context.Context) error {
 		usage, err := w.provider.Usage(ctx, w.made[box].Ref)
 		if w.must("Usage", err); usage.Sampled.IsZero() || usage.Memory <= 0 || usage.CPUTime <= 0 {

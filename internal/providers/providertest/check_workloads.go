@@ -100,7 +100,7 @@ func checkJob(w *world) {
 		same(w, "the standard error", stderr, "trouble\n")
 	}
 	settings, err := w.provider.Settings(w.ctx, id)
-	if err != nil || !slices.Contains(settings, oddText) || !slices.Contains(settings, "-"+oddText) {
+	if err != nil || w.harness.has(EndedSettings) && (!slices.Contains(settings, oddText) || !slices.Contains(settings, "-"+oddText)) {
 		w.Errorf("Settings gave %q, %v; want the variable's value and the argument", settings, err)
 	}
 	_, err = w.provider.Exec(w.ctx, id, providers.ExecRequest{Command: []string{"true"}, Stdout: io.Discard, Stderr: io.Discard})

@@ -21,6 +21,7 @@ const (
 	Budgets   Capability = "budgets"
 	Links     Capability = "links"
 	Ports     Capability = "ports"
+	Limits    Capability = "limits"    // CPU and memory can be capped at all
 	Updates   Capability = "updates"   // limits change in place
 	Users     Capability = "users"     // a container runs as another user, and files have owners
 	ExecUsers Capability = "exec-user" // a command runs as another user than its container
@@ -28,6 +29,8 @@ const (
 	Metering  Capability = "metering"   // Usage has figures
 	ExecOOM   Capability = "exec-oom"   // a command's death for memory is seen, and spares its container
 	SplitLogs Capability = "split-logs" // logs keep standard error apart
+	// EndedSettings says that Settings still answers once a container has ended.
+	EndedSettings Capability = "ended-settings"
 )
 
 // Harness describes the provider under test.
@@ -70,10 +73,10 @@ var checks = []check{
 	{"Link", checkLife(providers.ClassLink), needs(Links)},
 	{"Note", checkLife(providers.ClassNote), nil},
 	{"RacingCreates", checkRacingCreates, nil},
-	{"Limits", checkLimits, nil},
+	{"Limits", checkLimits, needs(Limits)},
 	{"BudgetLimits", checkBudgetLimits, needs(Budgets)},
 	{"Job", checkJob, needs(Processes)},
-	{"JobOOM", checkJobOOM, needs(Processes)},
+	{"JobOOM", checkJobOOM, needs(Processes, Limits)},
 	{"BadCommand", checkBadCommand, needs(Processes)},
 	{"Service", checkService, needs(Processes)},
 	{"GracefulStop", checkGracefulStop, needs(Processes)},

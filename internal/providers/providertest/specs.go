@@ -36,6 +36,9 @@ func (w *world) container(address providers.Address, script string) providers.Re
 		Networks:      []providers.Address{defaultNetwork(address)},
 		Host:          address.Block.Name,
 	}
+	if !w.harness.has(Limits) {
+		spec.Limits.MilliCPU, spec.Limits.Memory = 0, 0
+	}
 	if address.Block.IsZero() {
 		spec.Host = address.Sandbox.Name
 	}
