@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandform/sandform/internal/cli"
 	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/providers/apptainer"
 	"github.com/sandform/sandform/internal/providers/docker"
 	"github.com/sandform/sandform/internal/providers/kubernetes"
 )
@@ -32,7 +33,7 @@ func main() {
 }
 
 func drivers() []providers.Driver {
-	return []providers.Driver{docker.Driver(), kubernetes.Driver()}
+	return []providers.Driver{docker.Driver(), apptainer.Driver(), kubernetes.Driver()}
 }
 
 func runHelper(args []string) int {

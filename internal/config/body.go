@@ -128,7 +128,7 @@ func (b body) oneOf(names ...string) *setting {
 		case s == nil:
 		case !s.plain.IsKnown():
 			unknown = true
-			b.invalid(s, errUnknown)
+			parse(b, s, toString)
 		case found != nil:
 			b.fail(s.at, "Conflicting settings", fmt.Sprintf("This block takes only one of %s.", strings.Join(names, ", ")))
 			return nil

@@ -47,7 +47,6 @@ func (s *service) convertLimits() {
 	s.convertUlimits()
 	if len(defaulted) > 0 {
 		s.note("", "default limits apply where Compose had none: "+strings.Join(defaulted, ", "))
-		s.standAlone()
 	}
 }
 

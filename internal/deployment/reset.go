@@ -134,16 +134,12 @@ func (d *Deployment) planReset(ctx context.Context, address providers.Address, a
 }
 
 // sourceOf picks the configuration that the copy's containers were made from. That is the
-// newest, unless an apply failed or had other targets: then it is the newest that matches the
-// copy exactly, else the newest that accounts for what is left of it.
+// newest, unless an apply failed or had other targets.
 func (d *Deployment) sourceOf(ctx context.Context, in *plan.Input, applied []state.Applied) (state.Applied, error) {
 	if len(applied) == 1 {
 		return applied[0], nil
 	}
-	standing := slices.DeleteFunc(plan.Inventory(in.Recorded, in.Observed), func(h plan.Holding) bool {
-		return h.Record.Address.Copy() != in.Reset || h.Object == nil || h.Record.Tainted()
-	})
-	var fitting []state.Applied
+	holdings := plan.Inventory(in.Recorded, in.Observed)
 	for _, candidate := range applied {
 		resolved, err := d.restore(candidate, in.Reset, d.storedOrNew)
 		if err != nil {
@@ -152,24 +148,22 @@ func (d *Deployment) sourceOf(ctx context.Context, in *plan.Input, applied []sta
 		if _, err := d.adapt(ctx, resolved, in); err != nil {
 			return candidate, err
 		}
-		declared := slices.DeleteFunc(in.Desired, func(r providers.Resource) bool { return r.Address.Copy() != in.Reset || r.External() != "" })
-		if len(declared) == 0 || !explains(declared, standing) {
-			continue
-		}
-		if len(declared) == len(standing) {
+		if explains(in, holdings) {
 			return candidate, nil
 		}
-		fitting = append(fitting, candidate)
 	}
-	return append(fitting, applied[0])[0], nil
+	return applied[0], nil
 }
 
-// explains reports whether the resources account for every one of the objects.
-func explains(resources []providers.Resource, holdings []plan.Holding) bool {
+// explains reports whether the desired resources account for every ready object of the copy.
+func explains(in *plan.Input, holdings []plan.Holding) bool {
 	for i := range holdings {
 		h := &holdings[i]
-		at := slices.IndexFunc(resources, func(r providers.Resource) bool { return r.Address == h.Record.Address })
-		if at < 0 || !plan.SpecMatches(&resources[at], h.Object) || h.Record.Limits != nil && *h.Record.Limits != resources[at].Limits() {
+		if h.Record.Address.Copy() != in.Reset || h.Object == nil || h.Record.Tainted() {
+			continue
+		}
+		at := slices.IndexFunc(in.Desired, func(r providers.Resource) bool { return r.Address == h.Record.Address })
+		if at < 0 || !plan.SpecMatches(&in.Desired[at], h.Object) || h.Record.Limits != nil && *h.Record.Limits != in.Desired[at].Limits() {
 			return false
 		}
 	}

@@ -1,5 +1,0 @@
-services:
-  web:
-    environment:
-      spring.profile: local
-    restart: !reset null

@@ -1,0 +1,143 @@
+//go:build linux
+
+package apptainer
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/sandform/sandform/internal/process"
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/providers/apptainer/confine"
+	"github.com/sandform/sandform/internal/providers/apptainer/disk"
+)
+
+const defaultStopTimeout = 10 * time.Second
+
+// Create writes the record and nothing else.
+func (p *provider) Create(ctx context.Context, request providers.Request) (string, error) {
+	if ctx.Err() != nil {
+		return "", providers.Classify(providers.ErrUnreachable, context.Cause(ctx))
+	}
+	r := &record{
+		Format: recordFormat, ID: newID(request.Class, request.Name), Class: request.Class, Name: request.Name,
+		Labels: providers.Labels{}, Created: time.Now().UTC(), Machine: process.Machine(), Node: nodeName(),
+	}
+	if !request.Placeholder {
+		if err := p.describe(r, request); err != nil {
+			return "", refused("create %s: %v", request.Name, err) //nolint:errorlint // a missing part must not read as ErrNotFound
+		}
+	}
+	maps.Copy(r.Labels, request.Labels)
+	if err := p.store.create(r); err != nil {
+		return "", err
+	}
+	return r.ID, nil
+}
+
+func (p *provider) describe(r *record, request providers.Request) error {
+	switch request.Class {
+	case providers.ClassContainer:
+		return p.describeContainer(r, request)
+	case providers.ClassVolume:
+		r.Dir = filepath.Join(p.store.dir, "volumes", r.ID)
+	case providers.ClassBudget:
+		base, err := confine.Base()
+		r.Cgroup = base.Child(cgroupName(r))
+		return err
+	case providers.ClassLink:
+		return errors.New(support["allow"].Note)
+	case providers.ClassNetwork, providers.ClassNote:
+	}
+	return nil
+}
+
+func cgroupName(r *record) string { return "sandform-" + r.ID[:slotDigits] }
+
+func (p *provider) describeContainer(r *record, request providers.Request) error {
+	spec := request.Resource.Container
+	if spec.Helper || spec.Sidecar || spec.JoinProcesses != "" {
+		return errors.New("this sort of container needs Docker")
+	}
+	_, config, err := p.images().Open(request.ImageID)
+	if err != nil {
+		return err
+	}
+	scratch, err := p.scratchDir()
+	if err != nil {
+		return err
+	}
+	maps.Copy(r.Labels, spec.Labels)
+	r.Dir, r.ImageID, r.Limits = filepath.Join(scratch, r.ID), request.ImageID, spec.Limits
+	r.ImageVolumes = slices.DeleteFunc(slices.Sorted(maps.Keys(config.Volumes)), func(path string) bool {
+		return slices.ContainsFunc(spec.Mounts, func(m providers.Mount) bool { return m.Target == filepath.Clean(path) })
+	})
+	if r.StopTimeout = defaultStopTimeout; spec.StopTimeout != nil {
+		r.StopTimeout = *spec.StopTimeout
+	}
+	for _, address := range request.Resource.Uses() {
+		r.Uses = append(r.Uses, request.Bound[address].Ref.ID)
+	}
+	return errors.Join(p.chooseNetwork(r, request), p.chooseCgroup(r, request))
+}
+
+func (p *provider) chooseNetwork(r *record, request providers.Request) error {
+	spec := request.Resource.Container
+	if spec.Join != "" {
+		joined, err := p.store.get(spec.Join)
+		if err == nil {
+			r.Networks, r.Loopback = joined.Networks, joined.Loopback
+		}
+		return err
+	}
+	if len(spec.Networks) == 0 {
+		r.Loopback = r.ID
+	}
+	for _, address := range spec.Networks {
+		bound := request.Bound[address]
+		r.Networks = append(r.Networks, bound.Ref.ID)
+		if network := bound.Resource.Network; network == nil || !network.Egress {
+			r.Loopback = bound.Ref.ID
+		}
+	}
+	r.Names = slices.DeleteFunc(append([]string{spec.Host}, spec.Aliases...), func(name string) bool { return name == "" })
+	return nil
+}
+
+func (p *provider) chooseCgroup(r *record, request providers.Request) error {
+	spec := request.Resource.Container
+	parent, err := confine.Base()
+	if !spec.Budget.IsZero() {
+		budget, err := p.store.get(request.Bound[spec.Budget].Ref.ID)
+		if err != nil {
+			return err
+		}
+		parent = budget.Cgroup
+	} else if err != nil && spec.Limits != (providers.Limits{}) {
+		return err
+	}
+	if spec.Limits.CPUSet == "" {
+		parent = parent.Without("cpuset")
+	}
+	r.Cgroup = parent.Child(cgroupName(r))
+	return nil
+}
+
+// CanUpdate rules out only what would move running processes into or out of a cpuset.
+func (p *provider) CanUpdate(_ providers.Class, from, to providers.Limits) bool {
+	h := p.host.Load()
+	return h != nil && h.cgroup != nil && (from.CPUSet == "") == (to.CPUSet == "")
+}
+
+func (p *provider) Update(ctx context.Context, ref providers.Ref, limits providers.Limits) error {
+	r, lock, err := p.store.lock(ctx, ref.ID)
+	if err != nil {
+		return err
+	}
+	defer disk.Close(lock)
+	return r.Cgroup.Set(limits)
+}

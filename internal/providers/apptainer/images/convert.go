@@ -1,0 +1,77 @@
+//go:build linux
+
+package images
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// Tool is Apptainer, and how it must be run on this host.
+type Tool struct {
+	Program string
+	Path    string // its PATH
+	// Attributes may be nil.
+	Attributes *syscall.SysProcAttr
+}
+
+// conversion is the making of one image, under its lock.
+type conversion struct {
+	ctx      context.Context
+	tool     Tool
+	dir      string
+	lock     *os.File
+	progress func(providers.PullProgress)
+}
+
+func (c *conversion) result() string    { return filepath.Join(c.dir, "result") }
+func (c *conversion) root() string      { return filepath.Join(c.result(), rootName) }
+func (c *conversion) temporary() string { return filepath.Join(c.dir, "tmp") }
+
+// apptainer runs it with none of the caller's APPTAINER_* variables, and with all its files in the conversion.
+func (c *conversion) apptainer(args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(c.ctx, c.tool.Program, append([]string{"--nocolor", "--quiet"}, args...)...)
+	cmd.Env = []string{"PATH=" + c.tool.Path, "APPTAINER_DISABLE_CACHE=1"}
+	for _, name := range []string{"HOME", "TMPDIR", "APPTAINER_TMPDIR", "APPTAINER_CONFIGDIR", "APPTAINER_CACHEDIR"} {
+		cmd.Env = append(cmd.Env, name+"="+c.temporary())
+	}
+	for _, entry := range os.Environ() {
+		if strings.HasPrefix(entry, "DOCKER_") {
+			cmd.Env = append(cmd.Env, entry)
+		}
+	}
+	var messages bytes.Buffer
+	cmd.Dir, cmd.Stderr, cmd.SysProcAttr, cmd.WaitDelay = c.dir, &messages, c.tool.Attributes, time.Second
+	cmd.ExtraFiles = []*os.File{c.lock} // if it outlives us, the next conversion waits for it
+	output, err := cmd.Output()
+	if err == nil {
+		return output, nil
+	}
+	if c.ctx.Err() != nil {
+		return nil, context.Cause(c.ctx)
+	}
+	return nil, providers.Classify(providers.ErrRefused, fmt.Errorf("apptainer %s: %w: %s", args[0], err, bytes.TrimSpace(messages.Bytes())))
+}
+
+// build makes a folder rather than a SIF, which an ordinary user may have no way to mount.
+func (c *conversion) build(from string) error {
+	_, err := c.apptainer("build", "--sandbox", c.root(), from)
+	return err
+}
+
+// confirm catches a source that changed between the taking of its digest and its conversion.
+func confirm(want string, now content, err error) error {
+	if err == nil && now.ID != want {
+		return fmt.Errorf("it changed from %s to %s meanwhile", want, now.ID)
+	}
+	return err
+}

@@ -1,0 +1,107 @@
+//go:build linux
+
+package apptainer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/providers/apptainer/images"
+	"github.com/sandform/sandform/internal/providers/apptainer/shim"
+)
+
+type provider struct {
+	store store
+	// binary and scratch are as configured, and may be empty.
+	binary, scratch string
+	log             hclog.Logger
+	// host is nil until Info has looked.
+	host atomic.Pointer[host]
+}
+
+func helper(args []string) int { return shim.Main(args) }
+
+func open(options providers.Options) (providers.Provider, error) {
+	// The variables serve commands that read no files, such as list and gc.
+	setting := func(name string) string {
+		return cmp.Or(options.Settings[name].String, os.Getenv("SANDFORM_APPTAINER_"+strings.ToUpper(name)))
+	}
+	dir, err := directory(setting(settingDirectory))
+	if err != nil {
+		return nil, fmt.Errorf("find the Apptainer provider's directory: %w", err)
+	}
+	p := &provider{store: store{dir: dir}, binary: setting(settingBinary), scratch: setting(settingScratch), log: options.Log}
+	if p.log == nil {
+		p.log = hclog.NewNullLogger()
+	}
+	return p, nil
+}
+
+func directory(configured string) (string, error) {
+	if configured != "" {
+		return filepath.Abs(configured)
+	}
+	state := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(state) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", err
+		}
+		state = filepath.Join(home, ".local", "state")
+	}
+	return filepath.Join(state, "sandform", providerName), nil
+}
+
+func (p *provider) Close() error { return nil }
+
+func refused(format string, args ...any) error {
+	return providers.Classify(providers.ErrRefused, fmt.Errorf(format, args...))
+}
+
+// tool finds Apptainer. Only converting and starting need it: what exists can be used and removed without.
+func (p *provider) tool() (images.Tool, error) {
+	program, err := exec.LookPath(cmp.Or(p.binary, providerName))
+	if err == nil {
+		program, err = filepath.Abs(program)
+	}
+	if err != nil {
+		return images.Tool{}, refused("apptainer was not found: %w", err)
+	}
+	// Its own tools, such as unsquashfs, lie beside it in a relocated installation.
+	path := strings.Join([]string{filepath.Dir(program), os.Getenv("PATH"), "/usr/sbin:/usr/bin:/sbin:/bin"}, ":")
+	return images.Tool{Program: program, Path: path, Attributes: conversionAttributes()}, nil
+}
+
+func (p *provider) images() images.Cache {
+	return images.Cache{Dir: filepath.Join(p.store.dir, "images")}
+}
+
+func (p *provider) FindImage(ctx context.Context, image providers.ImageRef) (providers.Image, error) {
+	return p.images().Find(ctx, image.Name)
+}
+
+func (p *provider) RemotePin(ctx context.Context, image providers.ImageRef) (string, error) {
+	return p.images().Pin(ctx, image.Name)
+}
+
+func (p *provider) Pull(ctx context.Context, image providers.ImageRef, progress func(providers.PullProgress)) (err error) {
+	cache := p.images()
+	if cache.Tool, err = p.tool(); err != nil {
+		return err
+	}
+	return cache.Pull(ctx, image.Name, progress)
+}
+
+func (p *provider) Build(context.Context, providers.Build, io.Writer) error {
+	return providers.Classify(providers.ErrRefused, images.ErrNoBuilder)
+}

@@ -1,0 +1,203 @@
+//go:build linux
+
+package shim
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandform/sandform/internal/providers/apptainer/disk"
+)
+
+// Folders in the container's own, which is the supervisor's working directory.
+const (
+	layerDir   = "layer"   // what the container writes
+	rootDir    = "root"    // the image with the layer on top
+	privateDir = "private" // a tmpfs that only the supervisor's tree sees
+)
+
+// prepareMounts gives every mount a source, and adds our own. Outer mounts come first.
+func prepareMounts(spec *Spec) ([]Mount, error) {
+	private := filepath.Join(spec.Dir, privateDir)
+	if err := mountTmpfs(private, "mode=700"); err != nil {
+		return nil, err
+	}
+	program, err := holdProgram()
+	if err != nil {
+		return nil, refuse(err)
+	}
+	hold := Mount{Source: filepath.Join(private, "hold"), Target: holdPath, ReadOnly: true}
+	if err := os.WriteFile(hold.Source, program, 0o555); err != nil {
+		return nil, err
+	}
+	mounts := []Mount{hold}
+	if !slices.ContainsFunc(spec.Mounts, func(m Mount) bool { return m.Target == "/etc/hosts" }) {
+		mounts = append(mounts, Mount{Source: filepath.Join(spec.Dir, HostsFile), Target: "/etc/hosts"})
+	}
+	for i, mount := range spec.Mounts {
+		if mount.Source == "" {
+			mount.Source = filepath.Join(private, strconv.Itoa(i))
+			if err := mountTmpfs(mount.Source, fmt.Sprintf("mode=1777,size=%d", mount.Size)); err != nil {
+				return nil, err
+			}
+		}
+		mounts = append(mounts, mount)
+	}
+	slices.SortStableFunc(mounts, func(a, b Mount) int { return cmp.Compare(a.Target, b.Target) })
+	return mounts, nil
+}
+
+func mountTmpfs(path, options string) error {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	return mountAt("tmpfs", path, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, options)
+}
+
+func mountAt(source, target, kind string, flags uintptr, options string) error {
+	if err := unix.Mount(source, target, kind, flags, options); err != nil {
+		return &os.PathError{Op: "mount", Path: target, Err: err}
+	}
+	return nil
+}
+
+// mountLayer puts the writable layer on the image, and reports whether the kernel allowed that.
+// Apptainer's own kernel overlay lacks userxattr, and without it an ordinary user gets an I/O
+// error on replacing a folder of the image.
+func mountLayer(spec *Spec) (bool, error) {
+	const lower, work = "image", layerDir + "/work"
+	for _, stale := range []string{lower, work} {
+		if err := disk.RemoveTree(stale); err != nil {
+			return false, err
+		}
+	}
+	for _, dir := range []string{layerDir + "/upper", work, rootDir} {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return false, err
+		}
+	}
+	if spec.GPUs {
+		return false, nil // Apptainer needs a layer of its own to add the driver's programs
+	}
+	// Through a link, since a comma or colon in a path would end the option.
+	if err := os.Symlink(spec.Image, lower); err != nil {
+		return false, err
+	}
+	options := "lowerdir=" + lower + ",upperdir=" + layerDir + "/upper,workdir=" + work
+	if spec.SingleUser {
+		options += ",userxattr"
+	}
+	// The layer goes with its container, so its end need not sync the disk below.
+	return unix.Mount("overlay", rootDir, "overlay", 0, options+",volatile") == nil ||
+		unix.Mount("overlay", rootDir, "overlay", 0, options) == nil, nil
+}
+
+// makeMountPoints makes each target in the root, or in the mount that it lies in.
+func makeMountPoints(mounts []Mount, layered bool) error {
+	for i, mount := range mounts {
+		source, err := os.Stat(mount.Source)
+		if err != nil {
+			return fmt.Errorf("mount %s: %w", mount.Target, err)
+		}
+		root, path := rootDir, mount.Target
+		for _, outer := range mounts[:i] {
+			if rest, found := strings.CutPrefix(mount.Target, outer.Target+"/"); found {
+				root, path = outer.Source, rest
+			}
+		}
+		if root == rootDir && !layered {
+			continue // Apptainer makes those of its own layer
+		}
+		if err := inRoot(root, func() error { return makeMountPoint(path, source.IsDir()) }); err != nil {
+			return fmt.Errorf("mount %s: %w", mount.Target, err)
+		}
+	}
+	return nil
+}
+
+func makeMountPoint(path string, folder bool) error {
+	if folder {
+		return os.MkdirAll(path, 0o755)
+	}
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, nil, 0o644)
+}
+
+// checkMounts catches a mount that Apptainer skipped, which it does with only a warning.
+func (c *container) checkMounts(mounts []Mount) error {
+	for _, mount := range mounts {
+		source, err := os.Stat(mount.Source)
+		if err != nil {
+			return err
+		}
+		err = c.inside(func() error {
+			if target, err := os.Stat(mount.Target); err != nil || !os.SameFile(source, target) {
+				return fmt.Errorf("mount %s: Apptainer left it out: %s", mount.Target, c.messages.String())
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// seal makes the kernel's settings read-only. Being user 0 is enough to write most of them,
+// the container's own limits among them.
+func seal(readOnlyRoot bool) error {
+	for _, path := range []string{"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs"} {
+		if err := bindReadOnly(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	table, err := os.ReadFile("/proc/1/mounts")
+	if err != nil {
+		return err
+	}
+	for line := range strings.Lines(string(table)) {
+		point := strings.Fields(line)[1]
+		if point != "/sys" && !strings.HasPrefix(point, "/sys/") {
+			continue
+		}
+		// What the supervisor can't reach, the container can't either.
+		if err := remountReadOnly(point); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.EACCES) {
+			return err
+		}
+	}
+	if readOnlyRoot {
+		return remountReadOnly("/")
+	}
+	return nil
+}
+
+func bindReadOnly(path string) error {
+	if err := mountAt(path, path, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
+		return err
+	}
+	return remountReadOnly(path)
+}
+
+// remountReadOnly repeats the mount's other flags, which a user namespace may not clear.
+func remountReadOnly(path string) error {
+	var info unix.Statfs_t
+	if err := unix.Statfs(path, &info); err != nil {
+		return &os.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	kept := uintptr(info.Flags) & (unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC)
+	return mountAt("", path, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|kept, "")
+}
