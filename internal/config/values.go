@@ -56,7 +56,7 @@ func toPrimitive(value cty.Value, ty cty.Type, what string) (cty.Value, error) {
 // toContent is any text; toString refuses the NUL that ends a string for the kernel.
 func toContent(value cty.Value) (string, error) {
 	if value.Type() == cty.Number && value.IsKnown() && !value.IsNull() {
-		// Spelling 1e999999999 would take minutes.
+		// Spelling 1e99999999 would take minutes.
 		if exponent := value.AsBigFloat().MantExp(nil); exponent > 4096 || exponent < -4096 {
 			return "", errors.New("the number is out of range")
 		}
