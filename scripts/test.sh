@@ -27,6 +27,7 @@ tier_fuzz() {
 tier_docker() {
 	local packages
 	command -v python3 >/dev/null || apt_install python3 # for examples/fleet.py
+	command -v ssh >/dev/null || apt_install openssh-client # for DOCKER_HOST=ssh://
 	mapfile -t packages < <(go list -f '{{.ImportPath}} {{.Imports}} {{.TestImports}} {{.XTestImports}}' ./... |
 		awk '/internal\/testenv|test\/e2e/ && $1 !~ /apptainer|kubernetes/ { print $1 }')
 	exec scripts/engine.sh run "$1" go test -count 1 -p 1 -parallel 4 -timeout 40m "${packages[@]}"

@@ -164,16 +164,15 @@ func TestFaultFailedStartIsConfirmedGoneBeforeTheRetry(t *testing.T) {
 func TestFaultAttemptsRunOutWithNothingLeft(t *testing.T) {
 	t.Parallel()
 	s := faultContainer
-	p := newFaulty(t, s.config+faultLoner("web", "depends_on = [service.db]"))
+	p := newFaulty(t, s.config+s.dependent)
 	p.proxy.Always(s.calls(fp.Start), faultServerError)
 
 	p.Run("apply", "-auto-approve", "-attempts", "2").ExpectCode(1).ExpectStderr("injected failure").ExpectNoOutput("may leak")
-	if creates := p.proxy.Calls(fp.Does(fp.Create).Of(s.kind)); len(creates) != 2 {
-		t.Errorf("want two attempts at service.db and none at its dependent, got %q", creates)
+	if creates := p.proxy.Calls(s.calls(fp.Create)); len(creates) != 2 {
+		t.Errorf("want two attempts, got %q", creates)
 	}
-	if left := p.ObjectsAt(s.kind, s.address); len(left) > 0 {
-		t.Errorf("left behind: %q", left)
-	}
+	p.expectDependentHeldBack(s)
+	p.ExpectNothingLeft()
 }
 
 func TestFaultStartWhoseReplyIsLost(t *testing.T) {

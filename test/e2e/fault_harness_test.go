@@ -31,12 +31,14 @@ type faultSubject struct {
 	kind    testenv.Kind
 	address string
 	config  string
+	// dependent declares a service.web that must wait for the object.
+	dependent string
 }
 
 var (
-	faultContainer = faultSubject{testenv.Container, "service.db", faultLoner("db", "")}
-	faultNetwork   = faultSubject{testenv.Network, "network.back", `network "back" {}`}
-	faultVolume    = faultSubject{testenv.Volume, "volume.data", `volume "data" {}`}
+	faultContainer = faultSubject{testenv.Container, "service.db", faultLoner("db", ""), faultLoner("web", "depends_on = [service.db]")}
+	faultNetwork   = faultSubject{testenv.Network, "network.back", `network "back" {}`, faultService("web", "networks = [network.back]")}
+	faultVolume    = faultSubject{testenv.Volume, "volume.data", `volume "data" {}`, faultLoner("web", `mount "/data" { volume = volume.data }`)}
 	faultSubjects  = []faultSubject{faultContainer, faultNetwork, faultVolume}
 )
 
@@ -104,6 +106,15 @@ func (p faultyProject) expectNoCalls(why string, match fp.Match) {
 	p.T.Helper()
 	if calls := p.proxy.Calls(match); len(calls) > 0 {
 		p.T.Fatalf("%s: %q", why, calls)
+	}
+}
+
+// expectDependentHeldBack allows a create ahead of its turn where that needs nothing of the subject.
+func (p faultyProject) expectDependentHeldBack(s faultSubject) {
+	p.T.Helper()
+	p.expectNoCalls("the dependent was started", fp.Does(fp.Start).At("service.web"))
+	if s.kind != testenv.Container {
+		p.expectNoCalls("the dependent was created", fp.Does(fp.Create).At("service.web"))
 	}
 }
 

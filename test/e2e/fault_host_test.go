@@ -17,34 +17,32 @@ import (
 	fp "github.com/sandform/sandform/test/faultproxy"
 )
 
-// faultChain has a second service that waits for the first.
-var faultChain = faultContainer.config + faultLoner("web", "depends_on = [service.db]")
-
 // interrupt sends a signal, and waits until the command has said that it got it.
 func interrupt(process *Process, signal os.Signal) {
 	process.Signal(signal)
-	process.Await("word of the signal", func() bool { return strings.Contains(strings.ToLower(process.Output()), "interrupt") })
+	process.AwaitOutput("Interrupt again")
 }
 
 func TestFaultFirstSignalLetsCallsInFlightFinish(t *testing.T) {
 	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT} {
 		t.Run(signal.String(), func(t *testing.T) {
-			t.Parallel()
-			p := newFaulty(t, faultChain)
-			apply, gate := p.startAndHold(faultContainer.calls(fp.Create), "apply", "-auto-approve")
-			interrupt(apply, signal)
-			gate.Open()
+			forSubjects(t, faultSubjects, func(t *testing.T, p faultyProject, s faultSubject) {
+				p.Configure(s.config + s.dependent)
+				apply, gate := p.startAndHold(s.calls(fp.Create), "apply", "-auto-approve")
+				interrupt(apply, signal)
+				gate.Open()
 
-			apply.Wait().ExpectCode(1).ExpectNoOutput("may leak")
-			p.expectNoCalls("a step was begun after the signal", fp.Does(fp.Create).At("service.web"))
-			if creates := p.proxy.Calls(faultContainer.calls(fp.Create)); len(creates) != 1 {
-				t.Errorf("the create in flight was not simply waited for: %q", creates)
-			}
-			for _, object := range p.ObjectsAt(testenv.Container, "service.db") {
-				p.OK("state", "show", "service.db").ExpectStdout(object.ID)
-			}
-			p.expectCleanDestroy()
+				apply.Wait().ExpectCode(1).ExpectNoOutput("may leak")
+				p.expectDependentHeldBack(s)
+				if creates := p.proxy.Calls(s.calls(fp.Create)); len(creates) != 1 {
+					t.Errorf("the create in flight was not simply waited for: %q", creates)
+				}
+				for _, object := range p.Objects() {
+					p.OK("state", "show", object.Address()).ExpectStdout(object.ID)
+				}
+				p.expectCleanDestroy()
+			})
 		})
 	}
 }
@@ -55,7 +53,7 @@ func TestFaultSecondSignalOrSIGKILLEndsAtOnceWithStateTrue(t *testing.T) {
 	for signal, code := range map[syscall.Signal]int{syscall.SIGTERM: 3, syscall.SIGKILL: 137} {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()
-			p := newFaulty(t, faultChain)
+			p := newFaulty(t, faultContainer.config)
 			apply, gate := p.startAndHold(faultContainer.calls(fp.Create), "apply", "-auto-approve", "-engine-timeout", "1h")
 			interrupt(apply, syscall.SIGTERM)
 			apply.Signal(signal)
@@ -70,28 +68,23 @@ func TestFaultSecondSignalOrSIGKILLEndsAtOnceWithStateTrue(t *testing.T) {
 }
 
 // CI systems send SIGKILL soon after SIGTERM, so `run` can afford to wait neither for readiness
-// nor for a container that ignores its stop signal.
+// nor for a graceful stop that takes long.
 func TestFaultCancelledRunCleansUpWithoutWaiting(t *testing.T) {
 	t.Parallel()
-	p := newFaulty(t, `project = "cancelled"
-service "db" {
-  image        = "`+testenv.Busybox+`"
-  command      = ["sleep", "3600"]
-  init         = false
-  stop_timeout = "1h"
-  networks     = []
-}`+faultLoner("web", `depends_on = [service.db]
+	p := newFaulty(t, `project = "cancelled"`+faultContainer.config+faultLoner("web", `depends_on = [service.db]
   ready {
     log     = "never"
     timeout = "1h"
   }`))
-	run := p.Start("run", "-deployment", testenv.UniqueName("run"), "--", "touch", "ran")
+	stop := p.proxy.Always(fp.Does(fp.Stop), fp.Hang)
+	run := p.WithEnv("SANDFORM_ENGINE_TIMEOUT=1h").Start("run", "-deployment", testenv.UniqueName("run"), "--", "touch", "ran")
 	run.Await("service.web to run", func() bool {
 		return slices.ContainsFunc(p.ObjectsAt(testenv.Container, "service.web"), func(o testenv.Object) bool { return o.State == "running" })
 	})
 	run.Signal(syscall.SIGTERM)
 
 	run.Wait().ExpectCode(125, 128+int(syscall.SIGTERM))
+	p.expectStruck(stop)
 	p.ExpectNothingLeft()
 	if _, err := os.Stat(p.Path("ran")); err == nil {
 		t.Error("the command ran although the apply was cancelled")
@@ -158,7 +151,7 @@ func TestFaultBrokenOutputNeverAbortsACleanup(t *testing.T) {
 // A limit on file size makes writes fail as a full disk does, and binds root too.
 func TestFaultFailedStateWriteStopsNewWork(t *testing.T) {
 	forSubjects(t, faultSubjects, func(t *testing.T, p faultyProject, s faultSubject) {
-		p.Write("next.sandform.hcl", faultLoner("web", "depends_on = ["+s.address+"]"))
+		p.Configure(s.config + s.dependent)
 		apply, gate := p.startAndHold(s.calls(fp.Create), "apply", "-auto-approve")
 		if out, err := exec.Command("prlimit", "--fsize=0", "--pid", strconv.Itoa(apply.Cmd.Process.Pid)).CombinedOutput(); err != nil {
 			t.Fatalf("prlimit: %v\n%s", err, out)
@@ -167,7 +160,7 @@ func TestFaultFailedStateWriteStopsNewWork(t *testing.T) {
 
 		apply.Wait().ExpectCode(1, 3).ExpectStderr("file too large")
 		p.expectNoCalls("an id that is not on disk was started", fp.Does(fp.Start))
-		p.expectNoCalls("a step was begun after the failed write", fp.Does(fp.Create).At("service.web"))
+		p.expectDependentHeldBack(s)
 		p.expectCleanDestroy()
 	})
 }

@@ -132,6 +132,7 @@ func (c *Process) WithStdin(input string) *Process {
 // Start starts the command.
 func (c *Process) Start() *Process {
 	c.project.T.Helper()
+	c.project.noteDeployments(c.args) // A name must be known before its state folder is seen.
 	c.project.must(c.Cmd.Start())
 	go func() {
 		_ = c.Cmd.Wait() // The exit status is read from ProcessState.
