@@ -6,11 +6,9 @@ socket=$1
 rm -f "$socket" /var/run/docker.pid /var/run/docker/containerd/containerd.pid
 
 # These are read-only unless the container is privileged.
-if [ ! -w /sys/kernel ]; then
-	for mount in /sys /sys/fs/cgroup /sys/fs/cgroup/*/; do
-		mount -o remount,bind,rw "$mount" 2>/dev/null || true
-	done
-fi
+for mount in /sys /sys/fs/cgroup /sys/fs/cgroup/*/; do
+	mount -o remount,bind,rw "$mount" 2>/dev/null || true
+done
 
 # On version 2 only a cgroup without processes can hand its controllers on. A
 # readiness check may enter it at any time, so both steps are repeated.
