@@ -152,6 +152,12 @@ create_conda_env() {
 		--override-channels --channel conda-forge "${specs[@]}" >&2
 }
 
+# Prints the path of Docker Compose, which it installs if need be.
+compose_binary() {
+	conda_env compose docker-compose=5.5
+	find "$CACHE/conda/compose/" -name docker-compose -executable -not -type d -print -quit
+}
+
 # The programs of the private engines. Bookworm's build of the client, runc and
 # the init serve both versions: trixie's runc needs a newer C library.
 DOCKER_20=$CACHE/docker-20.10

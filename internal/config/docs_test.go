@@ -1,0 +1,33 @@
+package config
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/sandform/sandform/internal/config/functions"
+)
+
+func TestReferenceIsCompleteAndItsExamplesResolve(t *testing.T) {
+	data, err := os.ReadFile("../../docs/language.md")
+	must(t, err)
+	page := string(data)
+
+	names := sortedKeys(functions.New(nil))
+	for _, s := range kindSchemas {
+		names = append(names, s.attributes...)
+	}
+	for _, s := range nestedSchemas {
+		names = append(names, s.attributes...)
+	}
+	for _, name := range names {
+		if !strings.Contains(page, "`"+name+"`") {
+			t.Errorf("the reference lacks %s", name)
+		}
+	}
+
+	for _, rest := range strings.Split(page, "```hcl\n")[1:] {
+		example, _, _ := strings.Cut(rest, "```")
+		equal(t, resolve(t, project(t, example)).Warnings, nil)
+	}
+}
