@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"reflect"
 	"time"
 
 	"github.com/sandform/sandform/internal/apply"
@@ -103,7 +102,7 @@ func (d *Deployment) prepare(ctx context.Context, p *Planned, marker state.Marke
 func (d *Deployment) writeMeta(marker state.Marker) error {
 	meta := d.meta()
 	meta.Marker = marker
-	if reflect.DeepEqual(meta, d.state.Meta) {
+	if meta.Equal(&d.state.Meta) {
 		return nil
 	}
 	entry := state.Entry{Meta: &meta}
@@ -267,8 +266,8 @@ func (d *Deployment) tidy(p *Planned, succeeded bool) error {
 }
 
 func (d *Deployment) discardState(withRoot bool) error {
-	d.journal.Close()
-	d.journal, d.state = nil, &state.State{}
+	d.closeJournal()
+	d.state = &state.State{}
 	if err := d.folder().Discard(); err != nil {
 		return err
 	}

@@ -84,6 +84,16 @@ func (d *Deployment) openJournal() (*state.Journal, error) {
 	return d.journal, nil
 }
 
+func (d *Deployment) closeJournal() {
+	if d.journal == nil {
+		return
+	}
+	stats := d.journal.Stats()
+	d.options.Log.Debug("journal closed", "bytes", stats.Bytes, "syncs", stats.Syncs)
+	d.journal.Close()
+	d.journal = nil
+}
+
 // meta is what state should say of the deployment now.
 func (d *Deployment) meta() state.Meta {
 	engine, meta := d.info(), d.state.Meta

@@ -104,6 +104,13 @@ type Meta struct {
 	Marker   Marker `json:"marker,omitzero"`
 }
 
+// Equal compares as the file does, where an empty map or list is none.
+func (m *Meta) Equal(o *Meta) bool {
+	ours, ourErr := json.Marshal(m)
+	theirs, theirErr := json.Marshal(o)
+	return ourErr == nil && theirErr == nil && string(ours) == string(theirs)
+}
+
 // Marker holds the facts that can change although labels can't, and that must hold when state
 // is lost. It is the text of a replaceable note in the engine.
 type Marker struct {
