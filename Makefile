@@ -20,4 +20,4 @@ dist: ## release archives, .deb packages and checksums in dist/
 	@scripts/dist.sh dist $(PLATFORMS)
 
 bench: ## sandform beside Docker Compose
-	@scripts/bench.sh
+	@scripts/bench.sh $(ARGS)

@@ -151,6 +151,9 @@ func (c *creation) start(ctx context.Context) error {
 
 // checkLimits fails if the engine accepted a limit and does not hold it.
 func checkLimits(object *providers.Object, wanted providers.Limits) error {
+	if object.Class == providers.ClassBudget && object.State != providers.StateRunning {
+		return errors.New("the engine accepted the budget, but it is not in force")
+	}
 	if object.Limits == nil {
 		return nil
 	}

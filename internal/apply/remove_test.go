@@ -69,6 +69,7 @@ func TestRemovalKeepsItsOrderWithoutConfigurationOrState(t *testing.T) {
 		for _, last := range []string{"Remove net", "Remove data", "Remove key"} {
 			r.expectOrder("Remove web", "Remove db", last)
 		}
+		r.expectOrder("Remove data", "Remove key")
 	})
 }
 

@@ -112,12 +112,6 @@ func (r *run) takeOver(ctx context.Context, t *task) error {
 			return err
 		}
 	}
-	if t.step.Action == plan.Adopt && resource.Note != nil {
-		if err := r.Vault.PutSecret(resource.Address, resource.Note.Secret); err != nil {
-			r.halt(err)
-			return err
-		}
-	}
 	t.binding = r.plan.Standing[resource.Address]
 	record.Phase = state.PhaseReady
 	return r.journal(state.Put(record))

@@ -108,8 +108,8 @@ func (r *run) clearings() []*clearing {
 		for _, t := range byAddress[address].tasks {
 			after = append(after, t.step.Old.After...)
 		}
-		if byAddress[address].class() == providers.ClassContainer {
-			// A secret outlives the containers that may print it.
+		if class := byAddress[address].class(); class == providers.ClassContainer || class == providers.ClassVolume {
+			// A secret outlives the containers that may print it, and the data that it may unlock.
 			after = slices.Concat(after, secrets[address.Copy()], secrets[providers.Address{}])
 		}
 		return after

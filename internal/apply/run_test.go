@@ -92,7 +92,7 @@ func TestAHungEngineEndsTheRunSoon(t *testing.T) {
 }
 
 func TestAFailedWriteStopsNewWorkButNotTheCleanUp(t *testing.T) {
-	for phase, records := range map[state.Phase]int{state.PhaseCreating: 0, state.PhaseCreated: 1} {
+	for phase, records := range map[state.Phase]int{state.PhaseCreating: 0, state.PhaseCreated: 1, state.PhaseReady: 1} {
 		withRig(t, func(r *rig) {
 			r.config.Tuning.Parallelism = 1
 			full := false
@@ -171,6 +171,14 @@ func TestAnUpdateThatChangedNothingFails(t *testing.T) {
 		r.failing(providertest.OpUpdate, db, always, providertest.Fault{Stage: providertest.Dropped})
 		r.expectEnd(r.apply(resource), "db:failed", 0, 1, 1)
 		r.expect("the recorded CPU", r.ledger.Records()[0].Limits.MilliCPU, 1000)
+	})
+}
+
+func TestABudgetThatIsNotInForceIsTriedAgain(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.failing(providertest.OpStart, "sandbox.a.budget", 1, providertest.Fault{Stage: providertest.Dropped})
+		r.mustApply(budgeted(1000)...)
+		r.expectOrder("Start a.budget", "Remove a.budget", "Start a.budget", "Create a")
 	})
 }
 

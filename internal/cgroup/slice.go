@@ -118,6 +118,11 @@ func (s Slice) call(ctx context.Context, calls ...call) error {
 		return fmt.Errorf("greeting systemd at %s: %w", s.Manager, err)
 	}
 	manager := conn.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1")
+	// A message that systemd reads together with the end of the greeting may lie unseen until the
+	// next one comes, so the first must be one that can be repeated.
+	if err := await(ctx, "systemd did not answer", func() bool { return answers(ctx, manager) }); err != nil {
+		return err
+	}
 	for _, c := range calls {
 		err := manager.CallWithContext(ctx, "org.freedesktop.systemd1.Manager."+c.method, 0, c.args...).Err
 		if answer, ok := errors.AsType[dbus.Error](err); ok && answer.Name == "org.freedesktop.systemd1.NoSuchUnit" && c.method == "StopUnit" {
@@ -128,6 +133,12 @@ func (s Slice) call(ctx context.Context, calls ...call) error {
 		}
 	}
 	return nil
+}
+
+func answers(ctx context.Context, peer dbus.BusObject) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	return !errors.Is(peer.CallWithContext(ctx, "org.freedesktop.DBus.Peer.Ping", 0).Err, context.DeadlineExceeded)
 }
 
 func await(ctx context.Context, failure string, done func() bool) error {

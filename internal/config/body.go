@@ -128,7 +128,7 @@ func (b body) oneOf(names ...string) *setting {
 		case s == nil:
 		case !s.plain.IsKnown():
 			unknown = true
-			parse(b, s, toString)
+			b.invalid(s, errUnknown)
 		case found != nil:
 			b.fail(s.at, "Conflicting settings", fmt.Sprintf("This block takes only one of %s.", strings.Join(names, ", ")))
 			return nil

@@ -2,6 +2,7 @@ package convert
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -27,7 +28,9 @@ type block struct {
 type item struct {
 	text      string
 	isComment bool
-	nested    *block
+	// alone marks a comment that is not about what follows it.
+	alone  bool
+	nested *block
 }
 
 func (c *converter) newBlock(path, blockType string, labels ...string) *block {
@@ -70,6 +73,9 @@ func (b *block) note(key, text string) {
 	}
 }
 
+// standAlone sets the last comment apart from what follows.
+func (b *block) standAlone() { b.items[len(b.items)-1].alone = true }
+
 // leave records each key that is still in a mapping, with its value.
 func (b *block) leave(n *node) {
 	for _, key := range sortedKeys(n.values) {
@@ -77,10 +83,11 @@ func (b *block) leave(n *node) {
 		if rest == nil {
 			continue
 		}
-		b.warn(n.at(key), "not converted: "+whyLeft(key))
+		b.warnLeft(n.at(key), key, rest)
 		shown := strings.TrimPrefix(n.at(key), b.path+".")
 		if n.path == "" && strings.HasPrefix(key, "x-") { // its anchors have been merged where they are used
 			b.comment("Not converted: " + shown)
+			b.standAlone()
 			continue
 		}
 		var text strings.Builder
@@ -90,6 +97,19 @@ func (b *block) leave(n *node) {
 			fmt.Fprintf(&text, "%s: %v", shown, rest)
 		}
 		b.commentLines("Not converted: " + text.String())
+		b.standAlone()
+	}
+}
+
+// warnLeft goes into the mappings of which other keys may well have been converted.
+func (c *converter) warnLeft(path, key string, rest any) {
+	inner, isMap := rest.(map[string]any)
+	if !isMap || !slices.Contains([]string{"deploy", "resources", "limits", "reservations", "restart_policy", "healthcheck", "ipam", "bind", "tmpfs"}, key) {
+		c.warn(path, "not converted: "+whyLeft(key))
+		return
+	}
+	for _, name := range sortedKeys(inner) {
+		c.warnLeft(path+"."+name, name, inner[name])
 	}
 }
 
@@ -146,8 +166,8 @@ func (b *block) content(depth int) string {
 		tall := !it.isComment && strings.Contains(it.text, "\n") || depth == 0 && it.nested != nil
 		switch {
 		case i == 0:
-		case previous.isComment && it.nested == nil:
-		case apart || tall || it.isComment || (it.nested == nil) != (previous.nested == nil):
+		case previous.isComment && it.nested == nil && (!previous.alone || it.alone):
+		case previous.alone || apart || tall || it.isComment || (it.nested == nil) != (previous.nested == nil):
 			out.WriteByte('\n')
 		}
 		out.WriteString(indentHeredoc(it.text, depth) + "\n")

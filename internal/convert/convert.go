@@ -84,6 +84,7 @@ func (c *converter) convert(model *node, order []string) string {
 	}
 	if c.composeDir != c.Dir {
 		c.top.note("", "paths are relative to the folder that convert was run in, so save this file there")
+		c.top.standAlone()
 	}
 	c.files = map[string]map[string]*node{"secrets": model.children("secrets"), "configs": model.children("configs")}
 	c.declareNetworks(model.children("networks"))

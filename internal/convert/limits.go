@@ -47,6 +47,7 @@ func (s *service) convertLimits() {
 	s.convertUlimits()
 	if len(defaulted) > 0 {
 		s.note("", "default limits apply where Compose had none: "+strings.Join(defaulted, ", "))
+		s.standAlone()
 	}
 }
 

@@ -80,7 +80,8 @@ func (c *converter) casts() map[tree.Path]interpolation.Cast {
 	for _, path := range []tree.Path{
 		"name", "include.[]", "include.[].path", "include.[].path.[]", "networks.*.external", "volumes.*.external",
 		"services.*.extends", "services.*.extends.*", "services.*.pull_policy", "services.*.cgroup", "services.*.depends_on.[]",
-		"services.*.depends_on.*.*", "services.*.networks.[]", "services.*.volumes.[].type", "services.*.volumes.[].bind.*",
+		"services.*.depends_on.*.*", "services.*.networks.[]", "services.*.ports.[].host_ip",
+"services.*.volumes.[].type", "services.*.volumes.[].bind.*",
 	} {
 		casts[path] = func(text string) (any, error) {
 			fixed := c.freeze(c.top, string(path), text)

@@ -123,6 +123,9 @@ func (s *service) convertExtraHosts() {
 	s.setPairs("extra_hosts", withValues(hosts), true)
 }
 
+// heldAddress takes the place of host_ip, which compose-go insists is an IP address.
+const heldAddress = "x-host_ip"
+
 // castPort parts the short form of a port that has placeholders, which compose-go can't.
 func (c *converter) castPort(text string) (any, error) {
 	if !isHeld(text) {
@@ -142,7 +145,7 @@ func (c *converter) castPort(text string) (any, error) {
 		}
 	}
 	if rest != "" {
-		port["host_ip"] = strings.Trim(rest, "[]")
+		port[heldAddress] = strings.Trim(rest, "[]")
 	}
 	return port, nil
 }
@@ -188,7 +191,7 @@ func (s *service) convertHostSide(b *block, port *node) {
 	default:
 		b.set("host", s.number(published))
 	}
-	switch address, _ := port.text("host_ip"); address {
+	switch address := cmp.Or(scalar(port.take("host_ip")), scalar(port.take(heldAddress))); address {
 	case "":
 		b.note("", `published on 127.0.0.1 only; address = "0.0.0.0" opens it as Compose did`)
 	case "127.0.0.1":

@@ -242,6 +242,7 @@ func (s *service) convertRestart() {
 		s.set("restart", `"no"`)
 		if !s.hasCheck && !s.spec.has("ports") {
 			s.note("", `if this runs once and exits, make it a job: a service that exits fails the apply`)
+			s.standAlone()
 		}
 	case !s.isJob:
 		s.set("restart", s.expr(restart))

@@ -41,8 +41,8 @@ func (d *Deployment) Apply(ctx context.Context, p *Planned, options ApplyOptions
 	result := &apply.Result{}
 	if result.Err = d.prepare(ctx, p, marker); result.Err == nil {
 		result = d.work().Run(ctx, p.Plan)
-		d.reportUnresolved(p.Plan, result)
 	}
+	d.reportUnresolved(p.Plan, result)
 	destroyed := p.options.Destroy && p.whole() && !result.Failed()
 	if destroyed {
 		result.Err = d.finishDestroy(ctx, marker, result)
@@ -89,6 +89,9 @@ func (d *Deployment) prepare(ctx context.Context, p *Planned, marker state.Marke
 		if err := d.journal.Append(state.Entry{ClearFailures: true}); err != nil {
 			return err
 		}
+	}
+	if err := d.storeRecovered(ctx, p); err != nil {
+		return err
 	}
 	if p.options.Destroy {
 		return d.writeMeta(marker)
@@ -187,13 +190,14 @@ func (d *Deployment) reportUnresolved(p *plan.Plan, result *apply.Result) {
 	if !result.Failed() || d.reload() != nil {
 		return
 	}
+	result.Leaks = append(result.Leaks, d.work().TakeLeaks()...)
 	reported := map[string]bool{}
 	for _, leak := range result.Leaks {
 		reported[leak.Attempt] = true
 	}
 	planned := map[string]bool{}
-	for i, step := range p.Steps {
-		if step.Old != nil && result.Steps[i].Outcome == apply.OutcomeSkipped {
+	for _, step := range p.Steps {
+		if step.Old != nil {
 			planned[step.Old.Key] = step.Old.Phase == state.PhaseCreating || step.Old.Phase == state.PhaseRemoving
 		}
 	}

@@ -85,11 +85,11 @@ func imageProblem(container *providers.Container, image plan.Image, pin string, 
 	case image.Build != nil:
 		return ""
 	case locked && pin == "":
-		return fmt.Sprintf("%s has no pin in %s, which -locked insists on; run `sandform lock`", container.Image, lockFileName)
+		return fmt.Sprintf("the image %s has no pin in %s, which -locked insists on; run `sandform lock`", container.Image, lockFileName)
 	case image.ID != "":
 		return ""
 	case strings.HasPrefix(pin, "sha256:"):
-		return fmt.Sprintf("%s is locked to the local image %s, which this engine lacks; load it, or run `sandform lock`", container.Image, pin)
+		return fmt.Sprintf("the image %s is locked to the local image %s, which this engine lacks; load it, or run `sandform lock`", container.Image, pin)
 	case container.Pull == providers.PullNever:
 		return fmt.Sprintf("the engine lacks the image %s, and pull is \"never\"", image.Source.Name)
 	default:

@@ -117,7 +117,7 @@ func (d *Deployment) becomeGarbage(ctx context.Context, id string) error {
 	// Its own state is used if it is at hand. Otherwise the journal goes where the next gc finds it.
 	if d.reload() != nil || d.state.Meta.Engine != d.info().ID {
 		d.root = filepath.Join(string(state.HostLocks()), "gc-"+strconv.Itoa(os.Getuid()), providers.Digest(d.info().ID)[:16])
-		d.options.StateDir = d.root
+		d.options.StateDir, d.stateIsScratch = d.root, true
 		if err := d.reload(); err != nil {
 			return err
 		}

@@ -26,6 +26,8 @@ type location struct {
 	place string
 	// settled says that the engine need not be asked whether another id has claimed the place.
 	settled bool
+	// stateIsScratch says that `gc` works in a folder of its own, which no apply will ever read.
+	stateIsScratch bool
 }
 
 var validName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,62}$`)

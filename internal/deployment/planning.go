@@ -31,6 +31,8 @@ type Planned struct {
 	deployment *Deployment
 	options    PlanOptions
 	input      plan.Input
+	// recovered has the secrets that were read back from the engine, for Apply to store.
+	recovered map[providers.Address]string
 }
 
 // whole reports whether the plan covers all of the deployment.
@@ -154,7 +156,7 @@ func (d *Deployment) findTargets(p *Planned) (err error) {
 
 // addDesired fits the configuration to the engine, and fails at the line of what can't be honoured.
 func (d *Deployment) addDesired(ctx context.Context, p *Planned) error {
-	resolved, err := d.resolveFor(ctx, p.input.Observed, p.input.Replace)
+	resolved, err := d.resolveFor(ctx, p)
 	if err != nil {
 		return err
 	}

@@ -134,12 +134,16 @@ func (d *Deployment) planReset(ctx context.Context, address providers.Address, a
 }
 
 // sourceOf picks the configuration that the copy's containers were made from. That is the
-// newest, unless an apply failed or had other targets.
+// newest, unless an apply failed or had other targets: then it is the newest that matches the
+// copy exactly, else the newest that accounts for what is left of it.
 func (d *Deployment) sourceOf(ctx context.Context, in *plan.Input, applied []state.Applied) (state.Applied, error) {
 	if len(applied) == 1 {
 		return applied[0], nil
 	}
-	holdings := plan.Inventory(in.Recorded, in.Observed)
+	standing := slices.DeleteFunc(plan.Inventory(in.Recorded, in.Observed), func(h plan.Holding) bool {
+		return h.Record.Address.Copy() != in.Reset || h.Object == nil || h.Record.Tainted()
+	})
+	var fitting []state.Applied
 	for _, candidate := range applied {
 		resolved, err := d.restore(candidate, in.Reset, d.storedOrNew)
 		if err != nil {
@@ -148,22 +152,24 @@ func (d *Deployment) sourceOf(ctx context.Context, in *plan.Input, applied []sta
 		if _, err := d.adapt(ctx, resolved, in); err != nil {
 			return candidate, err
 		}
-		if explains(in, holdings) {
-			return candidate, nil
-		}
-	}
-	return applied[0], nil
-}
-
-// explains reports whether the desired resources account for every ready object of the copy.
-func explains(in *plan.Input, holdings []plan.Holding) bool {
-	for i := range holdings {
-		h := &holdings[i]
-		if h.Record.Address.Copy() != in.Reset || h.Object == nil || h.Record.Tainted() {
+		declared := slices.DeleteFunc(in.Desired, func(r providers.Resource) bool { return r.Address.Copy() != in.Reset || r.External() != "" })
+		if len(declared) == 0 || !explains(declared, standing) {
 			continue
 		}
-		at := slices.IndexFunc(in.Desired, func(r providers.Resource) bool { return r.Address == h.Record.Address })
-		if at < 0 || !plan.SpecMatches(&in.Desired[at], h.Object) || h.Record.Limits != nil && *h.Record.Limits != in.Desired[at].Limits() {
+		if len(declared) == len(standing) {
+			return candidate, nil
+		}
+		fitting = append(fitting, candidate)
+	}
+	return append(fitting, applied[0])[0], nil
+}
+
+// explains reports whether the resources account for every one of the objects.
+func explains(resources []providers.Resource, holdings []plan.Holding) bool {
+	for i := range holdings {
+		h := &holdings[i]
+		at := slices.IndexFunc(resources, func(r providers.Resource) bool { return r.Address == h.Record.Address })
+		if at < 0 || !plan.SpecMatches(&resources[at], h.Object) || h.Record.Limits != nil && *h.Record.Limits != resources[at].Limits() {
 			return false
 		}
 	}

@@ -59,12 +59,13 @@ func (d *Deployment) storedOrNew(address providers.Address) (string, error) {
 }
 
 // resolveFor returns the module resolved with the secrets that the engine's objects call for.
-func (d *Deployment) resolveFor(ctx context.Context, objects []providers.Object, replace []providers.Address) (*resolution, error) {
-	first := d.resolved
+func (d *Deployment) resolveFor(ctx context.Context, p *Planned) (*resolution, error) {
+	first, replace := d.resolved, p.input.Replace
 	if len(first.secrets) == 0 {
 		return first, nil
 	}
-	finder := d.newSecretFinder(objects, first)
+	finder := d.newSecretFinder(p.input.Observed, first)
+	p.recovered = finder.recovered
 	values := make(map[providers.Address]string, len(first.secrets))
 	changed := false
 	var lost []string
@@ -105,10 +106,15 @@ type secretFinder struct {
 	notes       map[providers.Address]plan.Holding
 	// containers are listed under their copy, and all of them under the top level.
 	containers map[providers.Address][]*providers.Object
+	// recovered has the values that had to be read back.
+	recovered map[providers.Address]string
 }
 
 func (d *Deployment) newSecretFinder(objects []providers.Object, provisional *resolution) *secretFinder {
-	f := &secretFinder{d: d, provisional: provisional, notes: map[providers.Address]plan.Holding{}, containers: map[providers.Address][]*providers.Object{}}
+	f := &secretFinder{
+		d: d, provisional: provisional, notes: map[providers.Address]plan.Holding{},
+		containers: map[providers.Address][]*providers.Object{}, recovered: map[providers.Address]string{},
+	}
 	for _, h := range slices.Backward(plan.Inventory(d.state.Records(), objects)) {
 		address := h.Record.Address
 		switch {
@@ -140,7 +146,11 @@ func (f *secretFinder) valueOf(ctx context.Context, address providers.Address, p
 		if matches(stored) {
 			return stored, nil
 		}
-		return f.readBack(ctx, address, provisional, matches)
+		value, err := f.readBack(ctx, address, provisional, matches)
+		if value != "" {
+			f.recovered[address] = value
+		}
+		return value, err
 	case noted && !note.Record.Tainted(), stored != "" && len(f.containers[address.Copy()]) > 0:
 		return stored, nil // only the note is gone
 	case stored == provisional:
@@ -213,6 +223,29 @@ func findSecret(texts []string, matches func(string) bool) string {
 		}
 	}
 	return ""
+}
+
+// storeRecovered makes durable the secrets that only containers still know, before any is
+// removed. That includes the kept ones that the configuration no longer asks for.
+func (d *Deployment) storeRecovered(ctx context.Context, p *Planned) error {
+	recovered := []map[providers.Address]string{p.recovered}
+	if len(p.Kept) > 0 && !d.stateIsScratch {
+		finder := d.newSecretFinder(p.input.Observed, nil)
+		for _, address := range p.Kept {
+			if _, err := finder.valueOf(ctx, address, ""); err != nil {
+				d.options.Log.Warn("could not save a kept secret", "address", address.String(), "error", err)
+			}
+		}
+		recovered = append(recovered, finder.recovered)
+	}
+	for _, values := range recovered {
+		for address, value := range values {
+			if err := d.folder().Private().PutSecret(address, value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // loadRedactor teaches the redactor what the deployment's containers may print. Without the

@@ -50,7 +50,7 @@ type Change struct{ Field, From, To string }
 
 // Plan is the steps that would make the engine match the configuration.
 type Plan struct {
-	// Steps are in an order in which they could run one by one.
+	// Steps has builds, then removals, then the rest with each after what it needs.
 	Steps    []Step
 	Warnings []string
 	Totals   Totals

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/state"
 )
 
 // selectTargets keeps the steps at the targets, those for what the targets need, and those for
@@ -38,6 +39,7 @@ func (b *builder) selectTargets() {
 		}
 	}
 	b.plan.Steps = slices.DeleteFunc(b.plan.Steps, func(step Step) bool { return !selected[step.Address] })
+	b.plan.Refresh = slices.DeleteFunc(b.plan.Refresh, func(record state.Record) bool { return !selected[record.Address] })
 }
 
 // pulledAlong maps each address to those that are selected with it.

@@ -89,6 +89,11 @@ func (j *Journal) inTurn(work func() error) error {
 }
 
 func (j *Journal) write(entries []Entry) error {
+	for _, entry := range entries {
+		if err := entry.validate(); err != nil {
+			return err // once written, it would make the whole state unreadable
+		}
+	}
 	line, err := EncodeLine(entries)
 	if err != nil {
 		return err

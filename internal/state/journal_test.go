@@ -121,3 +121,11 @@ func TestAJournalCountsWithoutItsSnapshot(t *testing.T) {
 		t.Errorf("the records are %+v", records)
 	}
 }
+
+func TestARecordThatCouldNotBeReadIsNotWritten(t *testing.T) {
+	folder, nameless := newFolder(t), record(0, state.PhaseCreated)
+	nameless.ID = ""
+	if err := openJournal(t, folder).Append(state.Put(nameless)); err == nil || !load(t, folder).Empty() {
+		t.Errorf("the append gave %v", err)
+	}
+}

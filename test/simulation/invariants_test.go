@@ -97,9 +97,8 @@ func (s *scheduler) checkEnd() {
 	if s.process.dead {
 		return
 	}
-	if s.tracef("== failed: %t, leaks: %d", result.Failed(), len(result.Leaks)); !s.diskIsFull() {
-		s.checkLeaks(result)
-	}
+	s.tracef("== failed: %t, leaks: %d", result.Failed(), len(result.Leaks))
+	s.checkLeaks(result)
 	if !result.Failed() && s.process.verb != verbExec {
 		s.checkAgreement()
 	}
@@ -108,6 +107,10 @@ func (s *scheduler) checkEnd() {
 func (s *scheduler) checkLeaks(result *apply.Result) {
 	for _, record := range s.ledger.Records() {
 		reported := slices.ContainsFunc(result.Leaks, func(leak apply.Leak) bool { return leak.Attempt == record.Attempt })
+		exists := slices.ContainsFunc(s.ours(), func(o providers.Object) bool { return o.Labels[providers.LabelAttempt] == record.Attempt })
+		if s.diskIsFull() && (!exists || s.late[record.Attempt]) {
+			continue // it was confirmed gone, but its record could not be dropped
+		}
 		failedAdoption := record.Phase == state.PhaseCreated && record.Cause != ""
 		if record.Tainted() && s.written[record.Key] && !reported && !failedAdoption {
 			s.report(leaksAreReported, "%+v", record)

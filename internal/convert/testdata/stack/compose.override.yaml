@@ -1,0 +1,5 @@
+services:
+  web:
+    environment:
+      spring.profile: local
+    restart: !reset null

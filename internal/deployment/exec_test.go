@@ -1,0 +1,113 @@
+package deployment_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/sandform/sandform/internal/deployment"
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/providers/providertest"
+)
+
+func (c *checkout) exec(address, image string) (outcome deployment.ExecOutcome, err error) {
+	err = c.use(func(d *deployment.Deployment) error {
+		outcome, err = d.Exec(c.Context(), address, image, providers.ExecRequest{Command: []string{"true"}})
+		return err
+	})
+	return outcome, err
+}
+
+func (c *checkout) expectReason(address, image, want string) {
+	c.Helper()
+	outcome, err := c.exec(address, image)
+	c.must(err)
+	c.expect("the reason ("+outcome.Message+")", outcome.Reason, want)
+}
+
+func (c *checkout) statuses() map[string]string {
+	statuses := map[string]string{}
+	c.must(c.use(func(d *deployment.Deployment) error {
+		status, err := d.Status(c.Context(), true)
+		c.must(err)
+		for _, resource := range status.Resources {
+			statuses[resource.Address.String()] = resource.Status
+		}
+		return nil
+	}))
+	return statuses
+}
+
+func TestExecFindsOneContainer(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		c.must(c.apply())
+		var reached providers.Address
+		c.engine.Hook = func(_ context.Context, call providertest.Call) providertest.Fault {
+			if call.Op == providertest.OpExec {
+				reached = call.Address
+			}
+			return providertest.Fault{}
+		}
+		for _, lost := range []bool{false, true} {
+			if lost {
+				c.remove(".sandform")
+			}
+			for text, want := range map[string]string{"agent.1": "sandbox.agent[1]", "agent[0].db": firstDB, firstDB: firstDB} {
+				c.expectReason(text, "", deployment.ReasonExited)
+				c.expect("the container for "+text, reached, want)
+			}
+			for text, want := range map[string]string{"agent": "not one container", "db": "ambiguous", "agent.7": "nothing is at"} {
+				_, err := c.exec(text, "")
+				c.expectError(err, want)
+			}
+		}
+	})
+}
+
+func TestExecSaysWhoseFaultItWas(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		c.must(c.apply())
+		c.engine.Kill(c.object("sandbox.agent[0]").Ref())
+		c.engine.Erase(c.object("sandbox.agent[1]").Ref())
+		for _, image := range []string{"", "tools"} {
+			c.expectReason("agent.0", image, deployment.ReasonSandboxDead)
+			c.expectReason("agent.1", image, deployment.ReasonSandboxDead)
+			c.failing(providertest.OpExec, dropped)
+			c.expectReason(firstDB, image, deployment.ReasonEngineError)
+			c.engine.Hook = nil
+		}
+		c.expectObjects(stackObjects - 1)
+		statuses := c.statuses()
+		c.expect("the statuses",
+			[]string{statuses["sandbox.agent[0]"], statuses["sandbox.agent[1]"], statuses[firstDB], statuses["sandbox.agent[0].job.migrate"]},
+			"[exited missing ready done]")
+	})
+}
+
+func TestAThrowawayContainerHasItsHostsLimitsAndIsNoSurplus(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		c.must(c.apply())
+		c.engine.Hook = func(_ context.Context, call providertest.Call) providertest.Fault {
+			if call.Op == providertest.OpExec {
+				c.expect("its limits", c.object("sandbox.agent[0].exec").Limits, c.object("sandbox.agent[0]").Limits)
+				c.must(c.apply())
+			}
+			return providertest.Fault{}
+		}
+		c.expectReason("agent.0", "tools", deployment.ReasonExited)
+		c.expectObjects(stackObjects)
+		c.expect("resources", len(c.statuses()), stackObjects)
+	})
+}
+
+func TestStatusRemembersAFailedJob(t *testing.T) {
+	withCheckout(t, `job "once" { image = "python" }`, func(c *checkout) {
+		c.engine.Behave = func(providers.Request) providertest.Behaviour {
+			return providertest.Behaviour{ExitCode: 2, Logs: "no luck\n"}
+		}
+		c.expectError(c.apply(), "exited with code 2")
+		c.expect("its status, and saved logs", []any{c.statuses()["job.once"], c.filesHolding("no luck")}, "[failed [logs]]")
+		c.engine.Behave = nil
+		c.must(c.apply())
+		c.expect("its status", c.statuses()["job.once"], deployment.StatusDone)
+	})
+}

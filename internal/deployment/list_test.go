@@ -1,0 +1,101 @@
+package deployment_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/sandform/sandform/internal/deployment"
+	"github.com/sandform/sandform/internal/process"
+)
+
+func (c *checkout) applyWith(options deployment.ApplyOptions) error {
+	return c.useFiles(c.carryOut(deployment.PlanOptions{}, options))
+}
+
+func applyForAnHour(c *checkout) error {
+	return c.applyWith(deployment.ApplyOptions{TTL: new(time.Hour)})
+}
+
+func (c *checkout) list() []deployment.Summary {
+	summaries, err := deployment.List(c.Context(), c.options)
+	c.must(err)
+	return summaries
+}
+
+func (c *checkout) collect(id string) error {
+	d, err := deployment.OpenGarbage(c.Context(), c.options, id)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	return c.carryOut(deployment.PlanOptions{Destroy: true}, deployment.ApplyOptions{})(d)
+}
+
+func (c *checkout) expectNoGarbage(id string) {
+	c.Helper()
+	c.expect("gc leaves it", errors.Is(c.collect(id), deployment.ErrNotGarbage), true)
+}
+
+func TestATimeToLiveIsRenewedAndLifted(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		collector := c.elsewhere("")
+		c.must(applyForAnHour(c))
+		summary := collector.list()[0]
+		c.expect("the summary", []any{summary.Project, summary.Containers, summary.Objects, summary.MilliCPU}, []any{"test", 6, stackObjects, 4000})
+		collector.expectNoGarbage(summary.ID)
+
+		time.Sleep(2 * time.Hour)
+		c.expect("why it is garbage", collector.list()[0].Collectable, "expired 1h0m0s ago")
+		c.remove(".sandform")
+		c.must(c.apply())
+		collector.expectNoGarbage(summary.ID)
+		c.expect("the time left", time.Until(collector.list()[0].Expires).Round(time.Minute), time.Hour)
+
+		c.must(c.applyWith(deployment.ApplyOptions{TTL: new(time.Duration(0))}))
+		time.Sleep(2 * time.Hour)
+		collector.expectNoGarbage(summary.ID)
+		c.expectObjects(stackObjects)
+	})
+}
+
+func TestGCTakesAnExpiredDeploymentButNotWhatIsKeptOrLocked(t *testing.T) {
+	withCheckout(t, keeper, func(c *checkout) {
+		collector := c.elsewhere("")
+		c.must(applyForAnHour(c))
+		id, password := c.list()[0].ID, c.password()
+		time.Sleep(2 * time.Hour)
+		c.must(c.use(func(d *deployment.Deployment) error {
+			c.must(d.Lock(c.Context()))
+			collector.expectNoGarbage(id)
+			return nil
+		}))
+		c.must(collector.collect(id))
+		summary := collector.list()[0]
+		c.expect("objects, kept ones, and garbage", []any{summary.Objects, summary.Kept, summary.Collectable}, []any{2, 2, ""})
+		c.must(c.apply())
+		c.expect("the password", c.password(), password)
+	})
+}
+
+func TestGCTakesARunOnlyOnceItsProcessIsDead(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		owner, err := process.Self()
+		c.must(err)
+		run := *c
+		run.options.Fresh = true
+		c.must(run.applyWith(deployment.ApplyOptions{Owner: owner.String()}))
+		alive := c.list()[0].ID
+		owner.Start--
+		c.must(run.applyWith(deployment.ApplyOptions{Owner: owner.String()}))
+		for _, summary := range c.list() {
+			if summary.ID == alive {
+				c.expectNoGarbage(alive)
+			} else {
+				c.must(c.collect(summary.ID))
+				c.expect("its state", c.sizeOf(".sandform/"+summary.ID), 0)
+			}
+		}
+		c.expectObjects(stackObjects + 1)
+	})
+}
