@@ -1,8 +1,8 @@
 // Package buildcontext reads what an image is built from: the files of its context, less those
 // that .dockerignore names, and its Dockerfile.
 //
-// Digest and WriteTar walk the same entries, and neither sees times, owners or the umask, so
-// two checkouts of one commit give one digest and one image.
+// Digest and WriteTar walk the same entries. Neither sees owners or the umask, and the digest sees
+// no times, so two checkouts of one commit agree.
 package buildcontext
 
 import (

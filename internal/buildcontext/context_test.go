@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/state"
 )
 
 type checkout struct {
@@ -75,15 +76,16 @@ func (c *checkout) archived() string {
 func TestDigestIgnoresNoise(t *testing.T) {
 	want := newCheckout(t).digest()
 	for name, change := range map[string]func(*checkout){
-		"another folder": func(*checkout) {},
-		"time":           func(c *checkout) { c.must(os.Chtimes(c.path("src/main.c"), time.Time{}, time.Unix(5, 0))) },
-		"umask":          func(c *checkout) { c.chmod("src/main.c", 0o600); c.chmod("src", 0o775) },
-		"ignored file":   func(c *checkout) { c.write("src/build.log", "x"); c.write("cache/deep/c.keep", "x") },
-		"state":          func(c *checkout) { c.write("src/.sandform/d/state.json", "{}") },
-		"lock file":      func(c *checkout) { c.write("sandform.lock.json", "{}") },
-		"saved plan":     func(c *checkout) { c.write("any.name", "{\n  \"sandform_plan\": 1}") },
-		"git's index":    func(c *checkout) { c.write(".git/index", "x") },
-		"pipe":           func(c *checkout) { c.must(syscall.Mkfifo(c.path("pipe"), 0o600)) },
+		"another folder":  func(*checkout) {},
+		"time":            func(c *checkout) { c.must(os.Chtimes(c.path("src/main.c"), time.Time{}, time.Unix(5, 0))) },
+		"umask":           func(c *checkout) { c.chmod("src/main.c", 0o600); c.chmod("src", 0o775) },
+		"ignored file":    func(c *checkout) { c.write("src/build.log", "x"); c.write("cache/deep/c.keep", "x") },
+		"state":           func(c *checkout) { c.write("src/.sandform/d/state.json", "{}") },
+		"state elsewhere": func(c *checkout) { c.must(state.Folder(c.path("kept/d")).Init(state.Meta{Deployment: "d"})) },
+		"lock file":       func(c *checkout) { c.write("sandform.lock.json", "{}") },
+		"saved plan":      func(c *checkout) { c.write("any.name", "{\n  \"sandform_plan\": 1}") },
+		"git's index":     func(c *checkout) { c.write(".git/index", "x") },
+		"pipe":            func(c *checkout) { c.must(syscall.Mkfifo(c.path("pipe"), 0o600)) },
 	} {
 		c := newCheckout(t)
 		if change(c); c.digest() != want {

@@ -6,9 +6,6 @@ import (
 	"time"
 )
 
-// epoch is the time of every entry. It is late enough for tools that put files into a zip.
-var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
-
 // WriteTar streams the context. If the build has a digest and the files no longer match it, the
 // archive is left unfinished and the error is ErrChanged, so that a tag never names other content.
 func (c *Context) WriteTar(out io.Writer) error {
@@ -26,7 +23,7 @@ func (c *Context) WriteTar(out io.Writer) error {
 }
 
 func (e entry) header() *tar.Header {
-	header := &tar.Header{Typeflag: e.kind, Name: e.name, Linkname: e.link, Mode: e.mode, Size: e.size, ModTime: epoch}
+	header := &tar.Header{Typeflag: e.kind, Name: e.name, Linkname: e.link, Mode: e.mode, Size: e.size, ModTime: e.changed.Truncate(time.Second)}
 	if e.kind == tar.TypeDir {
 		header.Name += "/"
 	}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/moby/patternmatcher"
 )
@@ -23,7 +24,8 @@ type entry struct {
 	mode    int64
 	size    int64
 	link    string
-	path    string // where a file's content is, unless it is in content
+	changed time.Time // sent, for tools that keep a cache between builds, but not hashed
+	path    string    // where a file's content is, unless it is in content
 	content []byte
 }
 
@@ -70,7 +72,7 @@ func (c *Context) walk(visit func(entry) error) error {
 }
 
 func fileEntry(name string, content []byte) entry {
-	return entry{name: name, kind: tar.TypeReg, mode: 0o644, size: int64(len(content)), content: content}
+	return entry{name: name, kind: tar.TypeReg, mode: 0o644, size: int64(len(content)), content: content, changed: time.Now()}
 }
 
 func (c *Context) walkFolder(folder string, parent patternmatcher.MatchInfo, visit func(entry) error) error {
@@ -135,20 +137,21 @@ func (c *Context) visitFile(name string, file fs.DirEntry, visit func(entry) err
 	full := filepath.Join(c.root, name)
 	switch {
 	case info.IsDir():
-		return visit(entry{name: name, kind: tar.TypeDir, mode: 0o755})
+		return visit(entry{name: name, kind: tar.TypeDir, mode: 0o755, changed: info.ModTime()})
 	case info.Mode()&fs.ModeSymlink != 0:
 		link, err := os.Readlink(full)
 		if err != nil {
 			return err
 		}
-		return visit(entry{name: name, kind: tar.TypeSymlink, mode: 0o777, link: link})
+		return visit(entry{name: name, kind: tar.TypeSymlink, mode: 0o777, link: link, changed: info.ModTime()})
 	case !info.Mode().IsRegular():
 		return nil
-	case info.Mode()&0o100 != 0:
-		return visit(entry{name: name, kind: tar.TypeReg, mode: 0o755, size: info.Size(), path: full})
-	default:
-		return visit(entry{name: name, kind: tar.TypeReg, mode: 0o644, size: info.Size(), path: full})
 	}
+	mode := int64(0o644)
+	if info.Mode()&0o100 != 0 {
+		mode = 0o755
+	}
+	return visit(entry{name: name, kind: tar.TypeReg, mode: mode, size: info.Size(), path: full, changed: info.ModTime()})
 }
 
 // PlanKey is the first key of a saved plan, which may have any file name.
@@ -158,9 +161,18 @@ const PlanKey = "sandform_plan"
 // lock file or a saved plan would change the very digest that it records.
 func isOurs(path string, file fs.DirEntry) bool {
 	if file.IsDir() {
-		return file.Name() == ".sandform"
+		return file.Name() == ".sandform" || isStateFolder(path, file)
 	}
 	return file.Name() == "sandform.lock.json" || file.Type().IsRegular() && isSavedPlan(path)
+}
+
+// isStateFolder knows one of any name by its marks: it is private, and ignores itself in git.
+func isStateFolder(path string, folder fs.DirEntry) bool {
+	if info, err := folder.Info(); err != nil || info.Mode().Perm() != 0o700 {
+		return false
+	}
+	rules, err := readRegular(filepath.Join(path, ".gitignore"))
+	return err == nil && string(rules) == "*\n"
 }
 
 func isSavedPlan(path string) bool {
