@@ -39,8 +39,7 @@ func TestLockOutlivesAMovedTag(t *testing.T) {
 	p.Run("plan", "-locked").ExpectCode(1).ExpectStderr(repo.name + ":new")
 
 	p.Configure(config)
-	p.Delete(lockFile)
-	p.OK("lock")
+	p.OK("lock", "-upgrade")
 	expectActions(t, p.Plan("-locked"), "replace sandbox.a")
 	p.Apply()
 	expectRelease(p, "a", "three")
