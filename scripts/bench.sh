@@ -5,8 +5,7 @@ set -euo pipefail
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-conda_env compose docker-compose=5.5
-compose=$(find "$CACHE/conda/compose/" -name docker-compose -executable -not -type d -print -quit)
+compose=$(compose_binary)
 cd "$REPO"
 go build -o bin/ . ./test/bench
 say "$("$compose" version); $(nproc) cores"

@@ -27,6 +27,10 @@ tier_fuzz() {
 tier_docker() {
 	local packages
 	command -v python3 >/dev/null || apt_install python3 # for examples/fleet.py
+	if command -v micromamba >/dev/null || [[ ${CI-} == true ]]; then # else the one test that needs it is skipped
+		SANDFORM_TEST_COMPOSE=$(compose_binary)
+		export SANDFORM_TEST_COMPOSE
+	fi
 	command -v ssh >/dev/null || apt_install openssh-client # for DOCKER_HOST=ssh://
 	mapfile -t packages < <(go list -f '{{.ImportPath}} {{.Imports}} {{.TestImports}} {{.XTestImports}}' ./... |
 		awk '/internal\/testenv|test\/e2e/ && $1 !~ /apptainer|kubernetes/ { print $1 }')
