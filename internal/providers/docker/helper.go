@@ -59,7 +59,9 @@ func asHelper(spec providers.Container) providers.Container {
 	spec.Limits = helperLimits
 	spec.User = cmp.Or(spec.User, "0")
 	// Go would else size its threads by the host, and look for the C library's resolver.
-	spec.Env = map[string]string{"GOMAXPROCS": "2", "GOMEMLIMIT": "40MiB", "GODEBUG": "netdns=go"}
+	env := map[string]string{"GOMAXPROCS": "2", "GOMEMLIMIT": "40MiB", "GODEBUG": "netdns=go"}
+	maps.Copy(env, spec.Env)
+	spec.Env = env
 	if !spec.Privileged {
 		spec.CapDrop = []string{"ALL"}
 	}

@@ -17,6 +17,9 @@ import (
 	"time"
 )
 
+// envProbeTarget holds a helper's port or URL. A URL may hold a secret, which arguments would show to all.
+const envProbeTarget = "SANDFORM_PROBE"
+
 // probe is one try at a readiness check.
 type probe func(ctx context.Context) error
 
@@ -36,12 +39,13 @@ func poll(ctx context.Context, try probe, goOn func(failure error) bool) error {
 }
 
 // probeCommand runs in the container's network until the check passes, and prints each new failure.
-func probeCommand(args []string) error {
-	if len(args) != 1 {
-		return errors.New("want a port or a URL")
+func probeCommand([]string) error {
+	target := os.Getenv(envProbeTarget)
+	if target == "" {
+		return errors.New("want a port or a URL in " + envProbeTarget)
 	}
-	try := httpProbe(args[0], dialLocalhost((&net.Dialer{}).DialContext))
-	if port, err := strconv.Atoi(args[0]); err == nil {
+	try := httpProbe(target, dialLocalhost((&net.Dialer{}).DialContext))
+	if port, err := strconv.Atoi(target); err == nil {
 		try = listeningProbe("/proc/self/net", port)
 	}
 	last := ""

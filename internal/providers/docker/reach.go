@@ -64,7 +64,11 @@ func (p *Provider) directProbe(pid int, check providers.Ready) probe {
 }
 
 func (p *Provider) reachByHelper(ctx context.Context, found *container.InspectResponse, check providers.Ready) error {
-	spec := providers.Container{Join: found.ID, Command: []string{commandProbe, cmp.Or(check.HTTP, strconv.Itoa(check.TCP))}}
+	spec := providers.Container{
+		Join:    found.ID,
+		Command: []string{commandProbe},
+		Env:     map[string]string{envProbeTarget: cmp.Or(check.HTTP, strconv.Itoa(check.TCP))},
+	}
 	address := (&providers.Object{Labels: found.Config.Labels}).Address()
 	return p.launchHelper(ctx, address, spec, func(ctx context.Context, helper string) error {
 		thisRun, cancel := context.WithCancel(ctx)
