@@ -14,12 +14,19 @@ build_golangci_lint() {
 
 if command -v micromamba >/dev/null; then
 	conda_env golangci-lint "golangci-lint=$GOLANGCI_LINT"
+	conda_env actionlint actionlint
 	tools=$CACHE/conda/golangci-lint/bin
 else
 	cached golangci-lint build_golangci_lint "$GOLANGCI_LINT"
 	tools=$CACHE/golangci-lint/bin
 fi
 command -v shellcheck >/dev/null || apt_install shellcheck
+
+# The workflow that the docs give users to copy.
+actionlint() {
+	awk '/^```yaml/ { n++; next } /^```/ && n == 1 { exit } n == 1' docs/ci.md |
+		"$CACHE/conda/actionlint/bin/actionlint" -stdin-filename docs/ci.md -
+}
 
 failed=()
 check() {
@@ -30,6 +37,7 @@ check() {
 
 mapfile -t scripts < <(find . -name '*.sh' -not -path './.git/*')
 check shellcheck --external-sources .ci/run "${scripts[@]}"
+if command -v micromamba >/dev/null; then check actionlint; fi
 check go vet ./...
 check "$tools/golangci-lint" run
 ((${#failed[@]} == 0)) || die "findings from: ${failed[*]}"
