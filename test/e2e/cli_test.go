@@ -245,3 +245,12 @@ output "names" { value = { list = ["a", 1] } }
 	p.OK("__complete", "cp", "x", "ag").ExpectStdout("agent.0:")
 	p.OK("__complete", "apply", "-auto").ExpectStdout("-auto-approve").ExpectNoOutput("--auto")
 }
+
+func TestCLIConvertWritesOnlyHCLOnStandardOutput(t *testing.T) {
+	t.Parallel()
+	p := NewOffline(t, "")
+	p.Write("compose.yaml", "services:\n  web:\n    image: nginx\n    ports: ['8080:80']\n")
+	p.Configure(p.OK("convert", "-sandbox", "stack").ExpectStdout(`sandbox "stack"`).ExpectStderr("Warning:").Stdout)
+	p.OK("validate")
+	p.Run("convert", "absent.yaml").ExpectCode(1).ExpectStderr("absent.yaml")
+}
