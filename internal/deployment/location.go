@@ -126,7 +126,7 @@ func (d *Deployment) findOtherDefault(names string) error {
 }
 
 func (d *Deployment) reload() error {
-	loaded, err := d.folder().Load()
+	loaded, err := d.folder().Reload(d.state)
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -29,7 +28,7 @@ type builder struct {
 func newBuilder(in *Input) *builder {
 	b := &builder{
 		in:       in,
-		plan:     &Plan{Standing: make(map[providers.Address]providers.Binding), Images: in.Images},
+		plan:     &Plan{Standing: map[providers.Address]providers.Binding{}, Images: in.Images},
 		desired:  make(map[providers.Address]*providers.Resource, len(in.Desired)),
 		holdings: Inventory(in.Recorded, in.Observed),
 		first:    map[providers.Address]int{},
@@ -46,7 +45,11 @@ func newBuilder(in *Input) *builder {
 	for i := range in.Desired {
 		b.desired[in.Desired[i].Address] = &in.Desired[i]
 	}
-	addresses := slices.SortedFunc(maps.Keys(b.desired), providers.Address.Compare)
+	addresses := make([]providers.Address, len(in.Desired))
+	for i := range in.Desired {
+		addresses[i] = in.Desired[i].Address
+	}
+	slices.SortFunc(addresses, providers.Address.Compare)
 	for _, address := range NeedsFirst(addresses, func(a providers.Address) []providers.Address { return Needs(b.desired[a]) }) {
 		b.order = append(b.order, b.desired[address])
 	}
@@ -159,11 +162,9 @@ func (b *builder) maintain(s *subject) {
 		}
 		return
 	}
-	if current.Limits != nil {
-		inForce := s.limitsInForce()
-		current.Limits = &inForce
+	if step.Current = new(current); current.Limits != nil {
+		step.Current.Limits = new(s.limitsInForce())
 	}
-	step.Current = &current
 	b.plan.Steps = append(b.plan.Steps, step)
 }
 

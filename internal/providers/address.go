@@ -96,11 +96,15 @@ func (i Instance) IsZero() bool { return i.Kind == "" }
 
 func (i Instance) String() string { return string(i.Kind) + "." + i.Name + i.Key.String() }
 
-func (i Instance) compare(o Instance) int {
-	return cmp.Or(
-		cmp.Compare(i.Kind, o.Kind), cmp.Compare(i.Name, o.Name),
-		cmp.Compare(i.Key.form, o.Key.form), cmp.Compare(i.Key.index, o.Key.index), cmp.Compare(i.Key.name, o.Key.name),
-	)
+func compareInstances(i, o *Instance) int {
+	switch {
+	case i.Kind != o.Kind:
+		return cmp.Compare(i.Kind, o.Kind)
+	case i.Name != o.Name:
+		return cmp.Compare(i.Name, o.Name)
+	default:
+		return cmp.Or(cmp.Compare(i.Key.form, o.Key.form), cmp.Compare(i.Key.index, o.Key.index), strings.Compare(i.Key.name, o.Key.name))
+	}
 }
 
 // covers reports whether o is i, or a copy of the block that i names without a key.
@@ -154,7 +158,10 @@ func (a Address) Contains(o Address) bool {
 
 // Compare orders addresses as people would: copy 2 before copy 10.
 func (a Address) Compare(o Address) int {
-	return cmp.Or(a.Sandbox.compare(o.Sandbox), a.Block.compare(o.Block), cmp.Compare(a.Part, o.Part))
+	if order := compareInstances(&a.Sandbox, &o.Sandbox); order != 0 {
+		return order
+	}
+	return cmp.Or(compareInstances(&a.Block, &o.Block), strings.Compare(a.Part, o.Part))
 }
 
 func (a Address) String() string { return a.join(Instance.String) }

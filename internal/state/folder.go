@@ -3,6 +3,7 @@ package state
 import (
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"io/fs"
 	"os"
@@ -25,58 +26,64 @@ func (f Folder) join(names ...string) string {
 }
 
 // Load reads the snapshot and the journal, and waits for no lock. It returns nil if neither exists.
-func (f Folder) Load() (*State, error) {
+func (f Folder) Load() (*State, error) { return f.Reload(&State{}) }
+
+var sourceSeed = maphash.MakeSeed()
+
+// Reload is Load, but returns known itself if the files still hold what it was read from.
+// Decoding costs far more than reading, and every command reads again once it has its lock.
+func (f Folder) Reload(known *State) (*State, error) {
+	snapshot, journal, err := f.read()
+	if err != nil {
+		return nil, fmt.Errorf("reading state: %w", err)
+	}
+	if snapshot == nil && journal == nil {
+		return nil, nil
+	}
+	source := maphash.Comparable(sourceSeed, [2]uint64{maphash.Bytes(sourceSeed, snapshot), maphash.Bytes(sourceSeed, journal)})
+	if source == known.source {
+		return known, nil
+	}
+	s := &State{} // if state.json was deleted, what the journal knows still counts
+	if snapshot != nil {
+		if s, err = Decode(snapshot); err != nil {
+			return nil, f.damaged(snapshotFile, err)
+		}
+	}
+	if _, err := Replay(s, journal); err != nil {
+		return nil, f.damaged(journalFile, err)
+	}
+	s.source = source
+	return s, nil
+}
+
+// read returns a snapshot and a journal that belong together. A file that is absent is nil.
+func (f Folder) read() (snapshot, journal []byte, err error) {
 	for {
-		s, settled, err := f.loadOnce()
-		if settled {
-			return s, err
+		file, err := os.Open(f.join(journalFile))
+		if errors.Is(err, fs.ErrNotExist) {
+			snapshot, err = f.readSnapshot()
+			return snapshot, nil, err
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		if snapshot, err = f.readSnapshot(); err == nil {
+			journal, err = io.ReadAll(file)
+		}
+		compactedMeanwhile := !isAt(file.Stat, f.join(journalFile))
+		if err = errors.Join(err, file.Close()); err != nil || !compactedMeanwhile {
+			return snapshot, journal, err
 		}
 	}
 }
 
-// loadOnce is not settled if a compaction came between its two reads.
-func (f Folder) loadOnce() (s *State, settled bool, err error) {
-	journal, err := os.Open(f.join(journalFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		s, err = f.loadSnapshot()
-		return s, true, err
-	}
-	if err != nil {
-		return nil, true, fmt.Errorf("reading state: %w", err)
-	}
-	defer func() { _ = journal.Close() }()
-	if s, err = f.loadSnapshot(); err != nil {
-		return nil, true, err
-	}
-	lines, err := io.ReadAll(journal)
-	if err != nil {
-		return nil, true, fmt.Errorf("reading state: %w", err)
-	}
-	if !isAt(journal.Stat, f.join(journalFile)) {
-		return nil, false, nil
-	}
-	if s == nil {
-		s = &State{} // state.json was deleted; what the journal knows still counts
-	}
-	if _, err := Replay(s, lines); err != nil {
-		return nil, true, f.damaged(journalFile, err)
-	}
-	return s, true, nil
-}
-
-func (f Folder) loadSnapshot() (*State, error) {
+func (f Folder) readSnapshot() ([]byte, error) {
 	data, err := os.ReadFile(f.join(snapshotFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	if err != nil {
-		return nil, fmt.Errorf("reading state: %w", err)
-	}
-	s, err := Decode(data)
-	if err != nil {
-		return nil, f.damaged(snapshotFile, err)
-	}
-	return s, nil
+	return data, err
 }
 
 func (f Folder) damaged(name string, cause error) error {

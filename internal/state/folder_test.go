@@ -77,3 +77,23 @@ func TestPruneKeepsTheNewestConfigurationAndTheNamedSecrets(t *testing.T) {
 	must(t, private.Prune(0, nil))
 	expectNames(t, string(private), "")
 }
+
+func TestReloadDecodesOnlyWhatHasChanged(t *testing.T) {
+	folder := newFolder(t)
+	known := load(t, folder)
+	expectReuse := func(when string, want bool) {
+		t.Helper()
+		again, err := folder.Reload(known)
+		must(t, err)
+		if (again == known) != want || encode(t, again) != encode(t, load(t, folder)) {
+			t.Errorf("%s the state is reused: %t, and is\n%s", when, again == known, encode(t, again))
+		}
+		known = again
+	}
+	expectReuse("at first", true)
+	must(t, openJournal(t, folder).Append(history()[0]...))
+	expectReuse("after an append", false)
+	expectReuse("after nothing", true)
+	known.Apply(state.Drop(record(0, state.PhaseCreating)))
+	expectReuse("after a change in memory", false)
+}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+
+	"github.com/sandform/sandform/internal/providers"
 )
 
 // FormatVersion is the version of state.json and of the journal beside it.
@@ -17,14 +19,13 @@ var ErrNewerFormat = errors.New("it was written by a newer sandform")
 type snapshot struct {
 	FormatVersion int `json:"format_version"`
 	Meta
-	Records  []Record  `json:"records"`
+	Records  []*Record `json:"records"`
 	Failures []Failure `json:"failures,omitempty"`
 }
 
 // Encode returns the content of state.json.
 func Encode(s *State) ([]byte, error) {
-	records := append([]Record{}, s.Records()...) // never null
-	data, err := json.MarshalIndent(snapshot{FormatVersion, s.Meta, records, s.Failures()}, "", "  ")
+	data, err := json.MarshalIndent(snapshot{FormatVersion, s.Meta, s.sorted(), s.Failures()}, "", "  ")
 	return append(data, '\n'), err
 }
 
@@ -52,16 +53,18 @@ func Decode(data []byte) (*State, error) {
 }
 
 func (f *snapshot) state() (*State, error) {
-	s := &State{Meta: f.Meta}
-	for i := range f.Records {
-		record := &f.Records[i]
+	s := &State{Meta: f.Meta, records: make(map[string]*Record, len(f.Records)), failures: map[providers.Address]Failure{}}
+	for _, record := range f.Records {
+		if record == nil {
+			record = &Record{}
+		}
 		if err := record.validate(); err != nil {
 			return nil, err
 		}
 		if _, twice := s.records[record.Key]; twice {
 			return nil, fmt.Errorf("two records have the key %q", record.Key)
 		}
-		s.Apply(Entry{Put: record})
+		s.records[record.Key] = record
 	}
 	for i := range f.Failures {
 		s.Apply(Entry{Failure: &f.Failures[i]})

@@ -162,18 +162,20 @@ func Drop(record Record) Entry { return Entry{Drop: record.Key} }
 // State is the ledger at one moment. The zero State is empty.
 type State struct {
 	Meta     Meta
-	records  map[string]Record
+	records  map[string]*Record // never changed in place
 	failures map[providers.Address]Failure
+	// source identifies the bytes that it was read from; it is zero once the state is changed.
+	source uint64
 }
 
 // Apply makes one change.
 func (s *State) Apply(entry Entry) {
-	if s.records == nil {
-		s.records, s.failures = map[string]Record{}, map[providers.Address]Failure{}
+	if s.source = 0; s.records == nil {
+		s.records, s.failures = map[string]*Record{}, map[providers.Address]Failure{}
 	}
 	switch {
 	case entry.Put != nil:
-		s.records[entry.Put.Key] = *entry.Put
+		s.records[entry.Put.Key] = new(*entry.Put)
 		if entry.Put.Phase == PhaseReady {
 			delete(s.failures, entry.Put.Address)
 		}
@@ -193,9 +195,23 @@ func (s *State) Empty() bool { return len(s.records) == 0 }
 
 // Records returns the records in the order of their addresses.
 func (s *State) Records() []Record {
-	return slices.SortedFunc(maps.Values(s.records), func(a, b Record) int {
-		return cmp.Or(a.Address.Compare(b.Address), cmp.Compare(a.Key, b.Key))
+	records := make([]Record, len(s.records))
+	for i, record := range s.sorted() {
+		records[i] = *record
+	}
+	return records
+}
+
+// sorted moves pointers, since records are large.
+func (s *State) sorted() []*Record {
+	records := slices.AppendSeq(make([]*Record, 0, len(s.records)), maps.Values(s.records))
+	slices.SortFunc(records, func(a, b *Record) int {
+		if order := a.Address.Compare(b.Address); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.Key, b.Key)
 	})
+	return records
 }
 
 // Failures returns the failures in the order of their addresses.
