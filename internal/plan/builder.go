@@ -173,7 +173,8 @@ func RecordFor(resource *providers.Resource, record state.Record) state.Record {
 	record.Address, record.Class, record.Cause = resource.Address, resource.Class(), ""
 	record.Spec, record.After, record.Limits = nil, nil, nil
 	if fields := Describe(resource); len(fields) > 0 {
-		record.Spec = fields.Seal(resource.Sensitive, record.Attempt)
+		fields.sealHidden(resource.Sensitive, record.Attempt)
+		record.Spec = fields
 	}
 	if needs := Needs(resource); len(needs) > 0 {
 		record.After = needs

@@ -179,15 +179,13 @@ func (f Fields) Hash(salt string) string {
 	return hashVersion + providers.Digest(parts...)[:32]
 }
 
-// Seal returns the fields as state keeps them: salted digests in place of hidden values.
-func (f Fields) Seal(sensitive []string, salt string) Fields {
-	sealed := maps.Clone(f)
+// sealHidden makes the fields fit for state, with salted digests in place of hidden values.
+func (f Fields) sealHidden(sensitive []string, salt string) {
 	for name, value := range f {
 		if isHidden(name, sensitive) {
-			sealed[name] = seal(value, salt)
+			f[name] = seal(value, salt)
 		}
 	}
-	return sealed
 }
 
 func isHidden(name string, sensitive []string) bool {

@@ -86,7 +86,8 @@ func (r *Resource) Uses() []Address {
 	if r.Container == nil {
 		return nil
 	}
-	uses := append([]Address(nil), r.Container.Networks...)
+	var room [8]Address // addresses are large, so the result is allocated once
+	uses := append(room[:0], r.Container.Networks...)
 	for _, mount := range r.Container.Mounts {
 		if !mount.Volume.IsZero() {
 			uses = append(uses, mount.Volume)
@@ -95,7 +96,7 @@ func (r *Resource) Uses() []Address {
 	if !r.Container.Budget.IsZero() {
 		uses = append(uses, r.Container.Budget)
 	}
-	return uses
+	return append([]Address(nil), uses...)
 }
 
 // Limits are hard caps. Zero means unlimited: defaults are filled in by the configuration.
