@@ -82,7 +82,7 @@ func TestAPodThatCannotStartSaysWhy(t *testing.T) {
 	}
 }
 
-func TestAnEvictedJobFailsAsEvicted(t *testing.T) {
+func TestADrainedJobFailsAsEvicted(t *testing.T) {
 	p, namespace := newProject(t, block("job", "long", `command = ["sh", "-c", "trap 'exit 0' TERM; sleep 999 & wait"]`))
 	apply := p.Start("apply", "-auto-approve", "-attempts", "1")
 	apply.Await("the job to run", func() bool {
@@ -92,4 +92,10 @@ func TestAnEvictedJobFailsAsEvicted(t *testing.T) {
 	name := namespace.Pod("job.long").Name
 	namespace.Create(clustertest.Pods+"/"+name+"/eviction", "{apiVersion: policy/v1, kind: Eviction, metadata: {name: "+name+"}}")
 	apply.Wait().ExpectCode(1).ExpectStderr("evicted")
+}
+
+func TestAJobThatItsNodeEvictsFailsAsEvicted(t *testing.T) {
+	p, namespace := newProject(t, block("job", "fill", `command = ["sh", "-c", "dd if=/dev/zero of=/tmp/full bs=1M count=8; exec sleep 150"]`))
+	namespace.Create(clustertest.LimitRanges, "{metadata: {name: disk}, spec: {limits: [{type: Container, default: {ephemeral-storage: 2Mi}}]}}")
+	p.Run("apply", "-auto-approve").ExpectCode(1).ExpectStderr("evicted", "ephemeral")
 }
