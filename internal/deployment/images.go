@@ -98,9 +98,13 @@ func imageProblem(container *providers.Container, image plan.Image, pin string, 
 }
 
 func (d *Deployment) findImage(ctx context.Context, w *wantedImage) error {
-	local, err := d.localImage(ctx, w.image.Source)
+	local, err := d.work().FindImage(ctx, w.image.Source)
+	if errors.Is(err, providers.ErrNotFound) {
+		w.image.Changed = errors.Is(err, providers.ErrUnconverted)
+		return nil
+	}
 	w.image.ID = local.ID
-	if err != nil || !w.always || w.image.Build != nil || local.ID == "" {
+	if err != nil || !w.always || w.image.Build != nil {
 		return err
 	}
 	pin, err := d.remotePin(ctx, w.key)

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/sandform/sandform/internal/state"
 )
@@ -47,7 +48,25 @@ func (d *Deployment) readLockFile() (map[string]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s can't be read: %w; restore it, or delete it and run `sandform lock`", d.LockFile(), err)
 	}
-	return file.Images, nil
+	return rebase(file.Images, ".", d.home), nil
+}
+
+// rebase moves the paths of image files from one folder to another. In the lock file those
+// below the configuration's folder are relative, so that their pins hold in every checkout.
+func rebase(pins map[string]string, from, to string) map[string]string {
+	move := func(image string) string {
+		for _, scheme := range []string{"", "docker-archive:"} {
+			if rest, found := strings.CutPrefix(image, scheme+from+"/"); found {
+				return scheme + to + "/" + rest
+			}
+		}
+		return image
+	}
+	moved := make(map[string]string, len(pins))
+	for image, pin := range pins {
+		moved[move(image)] = move(pin)
+	}
+	return moved
 }
 
 // LockImages pins every declared image, and returns the pins. An image is pinned as the
@@ -73,6 +92,7 @@ func (d *Deployment) LockImages(ctx context.Context, upgrade bool) (map[string]s
 	file := lockFile{FormatVersion: lockFileVersion, Images: map[string]string{}}
 	maps.Copy(file.Images, old)
 	maps.Copy(file.Images, pins)
+	file.Images = rebase(file.Images, d.home, ".")
 	data, err := json.MarshalIndent(file, "", "  ")
 	if err != nil {
 		return nil, err

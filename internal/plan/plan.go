@@ -82,6 +82,8 @@ type Image struct {
 	ID string
 	// Stale says that pull = "always" found a newer image at the source.
 	Stale bool
+	// Changed says that the image is a file whose present content the engine lacks.
+	Changed bool
 	// Build is set for the image of an image block.
 	Build *providers.Build
 }

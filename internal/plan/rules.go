@@ -161,6 +161,8 @@ func (s *subject) imageMoved() verdict {
 	switch {
 	case image.Stale:
 		return verdict{reason: "the registry has a newer " + container.Image}
+	case image.Changed:
+		return verdict{reason: container.Image + " has changed"}
 	case image.Build != nil || image.ID == s.Object.ImageID:
 		return verdict{} // a built image's name already stands for its content
 	case image.ID != "":

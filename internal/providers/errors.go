@@ -1,12 +1,18 @@
 package providers
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // Error classes. An error of no class means that the outcome is unknown: the call may have
 // had its effect, or may yet have it.
 var (
 	// ErrNotFound is the engine's own word that the object or image does not exist.
 	ErrNotFound = errors.New("not found")
+	// ErrUnconverted is an ErrNotFound for an image whose file is at hand, but holds other bytes
+	// than any that the engine has taken in.
+	ErrUnconverted = fmt.Errorf("%w: it has yet to be converted", ErrNotFound)
 	// ErrNameTaken says that a create did nothing because the name is reserved.
 	ErrNameTaken = errors.New("the name is taken")
 	// ErrRefused says that the call had no effect, and that trying again won't help.
