@@ -55,6 +55,7 @@ var support = map[string]providers.Support{
 	"networks":     {Note: "One closed network, or any number with egress."},
 	"port":         {Note: "TCP only. Containers that share a network share its ports."},
 	"volume":       {Note: "A folder. external names an existing folder by its absolute path."},
+	"cp":           {Note: "Only with a running container. A job hands its results over in a volume or a mount."},
 	"allow":        {Refused: true, Note: "A closed sandbox has only loopback, so nothing can be let through."},
 	"docker":       {Refused: true, Note: "A Docker daemon can't run inside Apptainer."},
 	"privileged":   {Refused: true, Note: "Apptainer has no such mode."},

@@ -59,14 +59,15 @@ func missingCapabilities() (set uint64) {
 	return set
 }
 
-// conversionAttributes work round Apptainer's asking for every capability when root unpacks a
-// SIF. In a user namespace that maps each id to itself, root has them all.
-func conversionAttributes() *syscall.SysProcAttr {
+// unpackingAttributes work round Apptainer's asking for every capability when root unpacks a
+// SIF. In a user namespace that maps each id to itself, root has them all; and with a network
+// namespace of its own it may still mount /sys.
+func unpackingAttributes() *syscall.SysProcAttr {
 	if singleUser() || missingCapabilities() == 0 {
 		return nil
 	}
 	return &syscall.SysProcAttr{
-		Cloneflags: syscall.CLONE_NEWUSER, GidMappingsEnableSetgroups: true,
+		Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET, GidMappingsEnableSetgroups: true,
 		UidMappings: identityMap("/proc/self/uid_map"), GidMappings: identityMap("/proc/self/gid_map"),
 	}
 }

@@ -79,7 +79,7 @@ func (p *provider) tool() (images.Tool, error) {
 	}
 	// Its own tools, such as unsquashfs, lie beside it in a relocated installation.
 	path := strings.Join([]string{filepath.Dir(program), os.Getenv("PATH"), "/usr/sbin:/usr/bin:/sbin:/bin"}, ":")
-	return images.Tool{Program: program, Path: path, Attributes: conversionAttributes()}, nil
+	return images.Tool{Program: program, Path: path, Unpacking: unpackingAttributes()}, nil
 }
 
 func (p *provider) images() images.Cache {

@@ -106,7 +106,8 @@ func (p *provider) RemovalHint(ref providers.Ref) string {
 	var steps []string
 	if r.run != nil {
 		// By its command line, which has the id, rather than by a pid that may have been reused.
-		steps = append(steps, "pkill -KILL -f "+quote("apptainer [s]upervise .*"+r.ID+"$")+"; sleep 1")
+		supervisor := quote(" __helper apptainer supervise .*/" + r.ID + "$")
+		steps = append(steps, "pkill -KILL -f "+supervisor+"; sleep 2")
 	}
 	if r.Cgroup != nil {
 		steps = append(steps, "find /sys/fs/cgroup -depth -type d -path "+quote("*/"+cgroupName(r)+"*")+" -delete")

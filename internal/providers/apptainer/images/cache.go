@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/sys/unix"
 
 	"github.com/sandform/sandform/internal/providers"
 	"github.com/sandform/sandform/internal/providers/apptainer/disk"
@@ -63,19 +64,29 @@ func (c Cache) Find(ctx context.Context, reference string) (image providers.Imag
 	s, err := parse(reference)
 	switch {
 	case err != nil:
+		return image, providers.Classify(providers.ErrNotFound, err) // Check and Pull refuse it
 	case s.kind == registry:
 		err = missingIfAbsent(reference, disk.ReadJSON(c.memo(s.reference.Name()), &image))
 	case s.id != "":
 		image = providers.Image{ID: s.id, Pin: s.pin(s.id)}
 	default:
-		var found content
-		found, err = c.resolve(ctx, s)
-		image = found.Image
+		return c.findLocal(ctx, s)
 	}
 	if err == nil {
 		_, _, err = c.Open(image.ID)
 	}
 	return image, err
+}
+
+func (c Cache) findLocal(ctx context.Context, s source) (providers.Image, error) {
+	found, err := c.resolve(ctx, s)
+	if err != nil {
+		return providers.Image{}, err
+	}
+	if _, _, err = c.Open(found.ID); errors.Is(err, providers.ErrNotFound) {
+		err = providers.Classify(providers.ErrUnconverted, err)
+	}
+	return found.Image, err
 }
 
 func missingIfAbsent(reference string, err error) error {
@@ -171,6 +182,10 @@ func (c Cache) convertOnce(ctx context.Context, found content, progress func(pro
 		return err
 	}
 	if err := disk.WriteJSON(filepath.Join(work.result(), configName), config); err != nil {
+		return err
+	}
+	// Or a power cut could leave an image of empty files in the cache for good.
+	if err := unix.Syncfs(int(lock.Fd())); err != nil {
 		return err
 	}
 	return os.Rename(work.result(), folder)

@@ -20,8 +20,8 @@ import (
 type Tool struct {
 	Program string
 	Path    string // its PATH
-	// Attributes may be nil.
-	Attributes *syscall.SysProcAttr
+	// Unpacking is for the runs that unpack a SIF. It may be nil.
+	Unpacking *syscall.SysProcAttr
 }
 
 // conversion is the making of one image, under its lock.
@@ -31,6 +31,8 @@ type conversion struct {
 	dir      string
 	lock     *os.File
 	progress func(providers.PullProgress)
+	// attributes are those of Apptainer's processes.
+	attributes *syscall.SysProcAttr
 }
 
 func (c *conversion) result() string    { return filepath.Join(c.dir, "result") }
@@ -50,7 +52,7 @@ func (c *conversion) apptainer(args ...string) ([]byte, error) {
 		}
 	}
 	var messages bytes.Buffer
-	cmd.Dir, cmd.Stderr, cmd.SysProcAttr, cmd.WaitDelay = c.dir, &messages, c.tool.Attributes, time.Second
+	cmd.Dir, cmd.Stderr, cmd.SysProcAttr, cmd.WaitDelay = c.dir, &messages, c.attributes, time.Second
 	cmd.ExtraFiles = []*os.File{c.lock} // if it outlives us, the next conversion waits for it
 	output, err := cmd.Output()
 	if err == nil {

@@ -42,6 +42,7 @@ func (c Cache) fromTree(ctx context.Context, s source) (content, error) {
 		_ = c.remember(memo, id) // without it the next call is only slower
 	}
 	return content{Image: providers.Image{ID: id}, convert: func(work *conversion) (v1.Config, error) {
+		work.attributes = work.tool.Unpacking
 		if err := work.build(path); err != nil {
 			return v1.Config{}, err
 		}

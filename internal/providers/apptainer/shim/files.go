@@ -23,6 +23,9 @@ import (
 
 // furnish makes the working directory, and puts the declared files in place.
 func (c *container) furnish() error {
+	if _, err := lookUpUser(c.spec.Process.User); err != nil {
+		return err
+	}
 	if err := os.MkdirAll(cmp.Or(c.spec.Process.Workdir, "/"), 0o755); err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -233,14 +234,26 @@ func supervisorCommand(spec *Spec) (*exec.Cmd, error) {
 	cmd := exec.Command(self, helperArgs("supervise", spec.Dir)...)
 	cmd.Env, cmd.Dir = helperEnv, spec.Dir
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS}
-	syscall.CloseOnExec(recordFD)
-	syscall.CloseOnExec(networkLockFD)
+	if err := passNothingOn(); err != nil {
+		return nil, err
+	}
 	cmd.ExtraFiles = []*os.File{nil, nil}
 	for fd := reportFD; fd < firstListenerFD+spec.Listeners; fd++ {
 		cmd.ExtraFiles = append(cmd.ExtraFiles, inherited(fd))
 	}
 	cmd.Stderr, err = os.Create(filepath.Join(spec.Dir, crashFile))
 	return cmd, err
+}
+
+// passNothingOn keeps our locks, and whatever the user's shell had open, out of the container.
+func passNothingOn() error {
+	entries, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd >= recordFD {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	return err
 }
 
 // recordRun does not sync: the process that it names does not outlive the kernel's cache.

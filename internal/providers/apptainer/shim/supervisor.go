@@ -35,6 +35,8 @@ type supervisor struct {
 func supervise() error {
 	s := &supervisor{terms: make(chan os.Signal, 1)}
 	signal.Notify(s.terms, syscall.SIGTERM)
+	// Caught, since children would inherit ignoring them from a caller under nohup.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT)
 	var spec Spec
 	if err := gob.NewDecoder(os.Stdin).Decode(&spec); err != nil {
 		return fmt.Errorf("the launcher never let this container start: %w", err)
