@@ -93,7 +93,7 @@ if [[ ${1-} == --inside ]]; then
 fi
 
 [[ $(uname -s) == Linux ]] || cannot_run "Apptainer needs Linux"
-apt_install iproute2 procps
+apt_install iproute2
 # Not in the cache: the ordinary user may be unable to reach that.
 work=$(mktemp -d /var/tmp/apptainer-tier.XXXXXX)
 trap 'rm -rf "$work"' EXIT

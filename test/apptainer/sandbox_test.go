@@ -263,14 +263,14 @@ func TestAServiceRestarts(t *testing.T) {
 	p := sharedProject(t, `
 service "flaky" {
   image    = IMAGE
-  command  = ["sh", "-c", "echo run >>/runs; echo run $(wc -l </runs); sleep 9999"]
+  command  = ["sh", "-c", "echo run >>/runs; echo run $(wc -l </runs); until rm /crash 2>/dev/null; do sleep 0.1; done; exit 1"]
   restart  = "on-failure"
   networks = []
   ready { log = "run 1" }
   LIMITS
 }`)
 	p.Apply()
-	p.Sh("flaky", "killall sleep")
+	p.Sh("flaky", "touch /crash")
 	testenv.Eventually(t, "a second run", func() bool { return strings.Contains(p.OK("logs", "flaky").Output(), "run 2") })
 	p.destroyCleanly()
 }

@@ -105,9 +105,8 @@ func (p *provider) RemovalHint(ref providers.Ref) string {
 	}
 	var steps []string
 	if r.run != nil {
-		// By its command line, which has the id, rather than by a pid that may have been reused.
-		supervisor := quote(" __helper apptainer supervise .*/" + r.ID + "$")
-		steps = append(steps, "pkill -KILL -f "+supervisor+"; sleep 2")
+		// The supervisor's command line has the id, which tells it from a later holder of its pid.
+		steps = append(steps, fmt.Sprintf("if grep -qs %s /proc/%d/cmdline; then kill -KILL %[2]d; sleep 2; fi", r.ID, r.run.Supervisor.PID))
 	}
 	if r.Cgroup != nil {
 		steps = append(steps, "find /sys/fs/cgroup -depth -type d -path "+quote("*/"+cgroupName(r)+"*")+" -delete")
