@@ -6,6 +6,9 @@
 package config
 
 import (
+	"bytes"
+	"slices"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
@@ -100,6 +103,10 @@ func Load(o Options) (*Module, error) {
 		if text, ok := readSource(displayName(o.Dir, path), path, report); ok {
 			m.addFile(path, text, report)
 		}
+	}
+	// An empty file is what a failed redirection leaves, and must not plan the removal of everything.
+	if !report.failed() && !slices.ContainsFunc(m.files, func(file *source) bool { return len(bytes.TrimSpace(file.text)) > 0 }) {
+		return nil, failure("No configuration found", m.files[0].name+" is empty. To remove a deployment, run `sandform destroy`.")
 	}
 	return m.finish(report, o.Drivers, func() { m.setVariables(m.readInputs(o, report), report) })
 }

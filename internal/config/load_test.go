@@ -27,6 +27,7 @@ func TestFind(t *testing.T) {
 	contains(t, mistakes(t, Options{Dir: filepath.Join(o.Dir, "sub")}).Error(), "No configuration found", "-f only.hcl")
 	contains(t, mistakes(t, Options{Dir: o.Dir, Files: []string{"absent.hcl"}}).Error(), "Can't read absent.hcl", "No such file")
 	contains(t, mistakes(t, Options{Dir: o.Dir, Files: []string{"sub"}}).Error(), "directory")
+	contains(t, mistakes(t, project(t, " \n")).Error(), "sandform.hcl is empty")
 	contains(t, mistakes(t, project(t, strings.Repeat("#", maxSourceSize+1))).Error(), "limit of 4MiB")
 	contains(t, mistakes(t, project(t, "\n# caf\xe9")).Error(), "Line 2 is not UTF-8")
 }
@@ -36,7 +37,8 @@ func TestHowAFileWasSavedDoesNotMatter(t *testing.T) {
 	want := resolve(t, project(t, plain, "a", "x")).Resources
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plain)
 	must(t, err)
-	for _, text := range []string{"\ufeff" + plain, strings.ReplaceAll(plain, "\n", "\r\n"), strings.TrimSpace(plain), strings.ReplaceAll(plain, "  file", "\tfile"), utf16} {
+	for _, text := range []string{"\ufeff" + plain, strings.ReplaceAll(plain, "\n", "\r\n"), strings.TrimSpace(plain), strings.ReplaceAll("# note\n"+plain, "\n", "\r"),
+		strings.ReplaceAll(plain, "  file", "\tfile"), utf16} {
 		const folder = "my cafe\u0301 [1]/"
 		o := project(t, "", folder+"x.hcl", text, folder+"a", "x")
 		o.Files = []string{folder + "x.hcl"}

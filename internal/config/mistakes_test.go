@@ -37,6 +37,8 @@ func TestOneMistakeOneMessage(t *testing.T) {
 		{`service "s" { imgae = "i" }`, 1, `Did you mean "image"?`},
 		{`service "s" {}`, 1, `needs "image"`},
 		{`sandbox "s" {}`, 1, `needs "image", or a service`},
+		{`sandbox "s" { image = null }`, 1, `needs "image", or a service`},
+		{inSandbox("count = 60000\nvolume \"a\" {}\nvolume \"b\" {}"), 3, `at most 100,000`},
 		{`service { image = "i" }`, 1, `service "NAME"`},
 		{`service "a b" { image = "i" }`, 1, `can't name a block`},
 		{`service "s" { image = "UPPER case" }`, 1, `is not an image`},

@@ -30,7 +30,7 @@ type resolver struct {
 	allowed    map[*instance]*allowance // by sandbox copy
 	subnets    []*instance
 
-	copies     int
+	admitted   int
 	overflowed bool
 	stack      []fmt.Stringer // what is being evaluated
 

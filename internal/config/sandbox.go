@@ -67,7 +67,7 @@ func (s *sandboxCopy) readOwnContainer() {
 		s.containers = append(s.containers, s.in)
 		return
 	}
-	if s.syntax.Attributes["image"] == nil && !s.hasMisspelt("image") {
+	if !s.hasMisspelt("image") {
 		s.refuseOwnSettings()
 	}
 }
@@ -79,6 +79,9 @@ func (s *sandboxCopy) refuseOwnSettings() {
 	})
 	if !holdsContainers {
 		s.fail(s.at, "Missing setting", `A sandbox needs "image", or a service or job to hold.`)
+		return
+	}
+	if s.syntax.Attributes["image"] != nil { // null for now: the settings are for when it is not
 		return
 	}
 	for _, name := range ownSettings {

@@ -275,7 +275,7 @@ func (g *group) copies() []*instance {
 func (r *resolver) expandCount(g *group, b body, count *setting) {
 	g.shape = shapeUnknown
 	n, ok := parse(b, count, wholeNumber(0, maxInt))
-	if !ok || b.ghost || !r.admit(int(n), count.at) {
+	if !ok || b.ghost || !r.admit(int(n)*g.leastResources(), count.at) {
 		return
 	}
 	g.shape = shapeCounted
@@ -287,7 +287,7 @@ func (r *resolver) expandCount(g *group, b body, count *setting) {
 func (r *resolver) expandForEach(g *group, b body, forEach *setting) {
 	g.shape = shapeUnknown
 	entries, ok := b.entries(forEach)
-	if !ok || b.ghost || !r.admit(len(entries), forEach.at) {
+	if !ok || b.ghost || !r.admit(len(entries)*g.leastResources(), forEach.at) {
 		return
 	}
 	if err := checkForEach(forEach.plain, entries); err != nil {
@@ -312,9 +312,20 @@ func checkForEach(collection cty.Value, entries []binding) error {
 	return nil
 }
 
-// admit counts copies before they are made, so that too many are refused at once.
-func (r *resolver) admit(copies int, at hcl.Range) bool {
-	if r.copies += copies; r.copies > maxResources {
+// leastResources is what each copy is sure to make. Members that have copies are admitted in their turn.
+func (d *declaration) leastResources() int {
+	least := 0
+	for _, member := range d.members.list {
+		if attrs := member.body.Attributes; attrs["count"] == nil && attrs["for_each"] == nil {
+			least++
+		}
+	}
+	return max(least, 1)
+}
+
+// admit counts resources before they are made, so that too many are refused at once.
+func (r *resolver) admit(resources int, at hcl.Range) bool {
+	if r.admitted += resources; r.admitted > maxResources {
 		r.overflow(at)
 	}
 	return !r.overflowed

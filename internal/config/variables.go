@@ -208,7 +208,7 @@ func (m *Module) readVarFile(path string, inputs map[string]input, report *repor
 func (s *source) assignments() (hcl.Attributes, hcl.Diagnostics) {
 	var file *hcl.File
 	var diags hcl.Diagnostics
-	if strings.HasSuffix(s.name, ".json") {
+	if strings.HasSuffix(strings.ToLower(s.name), ".json") {
 		// The standard decoder bounds nesting, which HCL's does not.
 		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(s.text, &json.RawMessage{})); ok {
 			at := hcl.Pos{Byte: max(int(syntax.Offset)-1, 0)}

@@ -18,7 +18,11 @@ func Decode(data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	lineEnd := "\r\n"
+	if bytes.IndexByte(text, '\n') < 0 { // else one comment would swallow a file whose lines end in CR
+		lineEnd = "\r"
+	}
+	text = bytes.ReplaceAll(text, []byte(lineEnd), []byte("\n"))
 	if len(text) > 0 && text[len(text)-1] != '\n' {
 		text = append(text, '\n')
 	}
