@@ -90,14 +90,18 @@ func (a *App) apply(ctx context.Context, f *applyFlags) error {
 		return err
 	}
 	defer d.Close()
-	if err := d.Lock(ctx); err != nil {
-		return err
-	}
-	planned, err := d.Plan(ctx, f.PlanOptions)
+	planned, err := lockAndPlan(ctx, d, f.PlanOptions)
 	if err != nil {
 		return err
 	}
 	return a.confirmAndApply(ctx, d, planned, f)
+}
+
+func lockAndPlan(ctx context.Context, d *deployment.Deployment, options deployment.PlanOptions) (*deployment.Planned, error) {
+	if err := d.Lock(ctx); err != nil {
+		return nil, err
+	}
+	return d.Plan(ctx, options)
 }
 
 func (a *App) applySaved(ctx context.Context, file string, f *applyFlags) error {
@@ -153,6 +157,9 @@ func (a *App) confirmAndApply(ctx context.Context, d *deployment.Deployment, pla
 	if f.Destroy {
 		summary.Verb, question = "Destroy", fmt.Sprintf("Remove this from deployment %s?", d.ID())
 	}
+	if f.Destroy && len(planned.Steps)+len(planned.Kept)+len(f.Targets) == 0 {
+		a.noteEmpty(d, "resources")
+	}
 	if len(planned.Steps) > 0 && !f.autoApprove {
 		if err := a.confirm(ctx, question); err != nil {
 			return err
@@ -178,17 +185,21 @@ func (a *App) showOutputs(ctx context.Context, d *deployment.Deployment) {
 
 // carryOut runs work under the progress display, prints its summary and returns its exit status.
 func (a *App) carryOut(summary views.Summary, steps []plan.Step, work func() *apply.Result) error {
-	started := time.Now()
-	a.progress.Begin(steps)
-	a.mutate(func() { summary.Result = work() })
-	a.progress.End()
-	summary.Elapsed = time.Since(started)
-	a.view.Summary(summary)
-	return a.statusOf(summary.Result)
+	summary.Elapsed = a.withProgress(steps, func() { summary.Result = work() })
+	return a.conclude(summary)
 }
 
-func (a *App) statusOf(result *apply.Result) error {
-	switch {
+func (a *App) withProgress(steps []plan.Step, work func()) time.Duration {
+	started := time.Now()
+	a.progress.Begin(steps)
+	defer a.progress.End()
+	a.mutate(work)
+	return time.Since(started)
+}
+
+func (a *App) conclude(summary views.Summary) error {
+	a.view.Summary(summary)
+	switch result := summary.Result; {
 	case len(result.Leaks) > 0:
 		return exitStatus(a.leakCode())
 	case errors.Is(result.Err, deployment.ErrMayLeak):
@@ -222,10 +233,8 @@ func (a *App) resetCommand() *cobra.Command {
 }
 
 func (a *App) reset(ctx context.Context, d *deployment.Deployment, address string) (err error) {
-	summary, started := views.Summary{Deployment: d.ID(), Verb: "Reset"}, time.Now()
-	a.progress.Begin(nil)
-	a.mutate(func() { summary.Result, err = d.Reset(ctx, address) })
-	a.progress.End()
+	summary := views.Summary{Deployment: d.ID(), Verb: "Reset"}
+	summary.Elapsed = a.withProgress(nil, func() { summary.Result, err = d.Reset(ctx, address) })
 	if err != nil {
 		return err
 	}
@@ -234,7 +243,5 @@ func (a *App) reset(ctx context.Context, d *deployment.Deployment, address strin
 			summary.Sandboxes = append(summary.Sandboxes[:0], step.Address.Copy())
 		}
 	}
-	summary.Elapsed = time.Since(started)
-	a.view.Summary(summary)
-	return a.statusOf(summary.Result)
+	return a.conclude(summary)
 }

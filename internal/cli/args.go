@@ -91,16 +91,20 @@ func (l *commandLine) check() error {
 			l.operands[0], didYouMean(l.operands[0], names), l.command.CommandPath())
 	}
 	for _, spelled := range l.flags {
-		name, _, attached := strings.Cut(spelled[2:], "=")
+		name, value, attached := strings.Cut(spelled[2:], "=")
 		switch flag := l.command.Flag(name); {
 		case name == "help":
 		case flag == nil:
 			return l.unknownFlag(name)
 		case flag.NoOptDefVal == "" && !attached && name == "f" && l.command.Name() == "logs":
 			return errors.New("-f needs the name of a file; to follow the logs, use -follow")
-		case flag.NoOptDefVal == "" && !attached:
+		case flag.NoOptDefVal == "" && value == "":
+			// An unset shell variable must not turn `destroy -deployment "$NAME"` on the default one.
 			return fmt.Errorf("-%s needs a value", name)
 		}
+	}
+	if slices.Contains(l.operands, "") {
+		return usageError(l.command, "an operand is empty")
 	}
 	return nil
 }

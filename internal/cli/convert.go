@@ -13,7 +13,8 @@ func (a *App) convertCommand() *cobra.Command {
 	var sandbox string
 	cmd := &cobra.Command{
 		Use: "convert [FILE...]", Short: "Turn Compose files into HCL",
-		Long:    "Turn Compose files into HCL on standard output. With no FILE, read those that Compose would.",
+		Long:    "Turn Compose files into HCL on standard output. With no FILE, read those that Compose would.\n" +
+			"A FILE that ends in .env replaces the default one.",
 		Example: "  sandform convert compose.yaml compose.ci.yaml > sandform.hcl",
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {

@@ -35,7 +35,7 @@ func (a *App) cpCommand() *cobra.Command {
 			return usageError(cmd, "exactly one side must be ADDRESS:PATH; write a local name that has a colon as ./NAME")
 		}
 		if from.path == "" || to.path == "" {
-			return usageError(cmd, "a path is empty")
+			return usageError(cmd, "a path must follow the colon")
 		}
 		target, err := d.Container(cmd.Context(), from.address+to.address)
 		if err != nil {

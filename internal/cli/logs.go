@@ -30,6 +30,12 @@ func (a *App) logsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if len(targets) == 0 {
+			a.noteEmpty(d, "containers")
+			if len(a.where.files) > 0 && !follow {
+				a.view.Notef("To follow the logs, use -follow: -f names a file.")
+			}
+		}
 		return a.logs(cmd.Context(), d.Provider(), targets, providers.LogsRequest{Follow: follow, Tail: tail.value})
 	})
 	a.existingFlags(cmd)

@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -42,6 +44,8 @@ func (a *App) planFlags(cmd *cobra.Command, f *planFlags) {
 		switch {
 		case f.markdown && a.view.JSON:
 			return errors.New("-json and -markdown exclude each other")
+		case strings.HasSuffix(f.out, ".hcl"):
+			return fmt.Errorf("-out would put the plan in place of the configuration %s; give it another name", f.out)
 		case f.Destroy && len(f.Replace) > 0:
 			return errors.New("-destroy and -replace exclude each other")
 		default:

@@ -4,12 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"os/exec"
-	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,15 +16,10 @@ import (
 )
 
 const (
-	// commandGrace is how long a command has between the signal and SIGKILL. CI systems give
-	// us ten seconds in all, and the destroy needs the rest.
-	commandGrace = 3 * time.Second
 	// cleanupLockWait outlasts a reset that the command left running.
 	cleanupLockWait = 5 * time.Minute
 	// longestVariable is what Linux allows one entry of the environment.
 	longestVariable = 128<<10 - 1
-	// The codes of a shell for a command that can't be run or found.
-	exitNotRunnable, exitNotFound = 126, 127
 )
 
 type runFlags struct {
@@ -78,10 +68,7 @@ func (a *App) run(ctx context.Context, command []string, f *runFlags) error {
 		return err
 	}
 	defer d.Close()
-	if err := d.Lock(ctx); err != nil {
-		return err
-	}
-	planned, err := d.Plan(ctx, f.PlanOptions)
+	planned, err := lockAndPlan(ctx, d, f.PlanOptions)
 	if err != nil {
 		return err
 	}
@@ -156,58 +143,6 @@ func (a *App) commandEnv(ctx context.Context, d *deployment.Deployment) ([]strin
 	return env, nil
 }
 
-// runOnHost leaves the command in our process group, so that it has the terminal.
-func (a *App) runOnHost(ctx context.Context, command []string, f *execFlags, watcher *watcher) error {
-	if f.timeout.value > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, f.timeout.value)
-		defer cancel()
-	}
-	child := exec.CommandContext(ctx, command[0], command[1:]...)
-	child.Stdin, child.Stdout, child.Stderr, child.Dir = a.stdin, a.stdout, a.stderr, f.workdir
-	child.Env = hostEnv(child.Environ(), f.env)
-	child.WaitDelay = commandGrace
-	child.Cancel = func() error { return a.passSignal(ctx, child.Process) }
-	if err := child.Start(); err != nil {
-		a.view.Error(err)
-		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-			return exitStatus(exitNotFound)
-		}
-		return exitStatus(exitNotRunnable)
-	}
-	watcher.guard(child.Process.Pid)
-	err := child.Wait()
-	switch {
-	case child.ProcessState == nil:
-		return err
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		a.view.Error(fmt.Errorf("the command was ended after its timeout of %s", f.timeout.value))
-		return exitStatus(exitTimeout)
-	}
-	if status, ok := child.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return exitStatus(exitSignalOffset + int(status.Signal()))
-	}
-	return exitStatus(child.ProcessState.ExitCode())
-}
-
-// hostEnv leaves out the outputs of an enclosing run.
-func hostEnv(inherited, added []string) []string {
-	inherited = slices.DeleteFunc(inherited, func(entry string) bool { return strings.HasPrefix(entry, envOutputPrefix) })
-	return append(inherited, slices.DeleteFunc(added, func(entry string) bool { return !strings.Contains(entry, "=") })...)
-}
-
-func (a *App) passSignal(ctx context.Context, child *os.Process) error {
-	interrupt, interrupted := interruptOf(ctx)
-	switch {
-	case !interrupted:
-		return child.Signal(syscall.SIGTERM)
-	case interrupt.Signal == syscall.SIGINT && inForeground(a.stdin):
-		return nil // The terminal has sent it one, and a second would cut its own cleanup short.
-	default:
-		return child.Signal(interrupt.Signal)
-	}
-}
-
 // tearDown opens the deployment anew, since the command may have changed it in any way.
 func (a *App) tearDown(ctx context.Context, options deployment.Options, applied *deployment.Deployment) error {
 	options.Name, options.StateDir, options.Provider = applied.ID(), applied.StateDir(), applied.ProviderName()
@@ -222,10 +157,7 @@ func (a *App) destroyUnasked(ctx context.Context, options deployment.Options) er
 		return fmt.Errorf("%w: %w", deployment.ErrMayLeak, err)
 	}
 	defer d.Close()
-	var planned *deployment.Planned
-	if err = d.Lock(ctx); err == nil {
-		planned, err = d.Plan(ctx, deployment.PlanOptions{Destroy: true})
-	}
+	planned, err := lockAndPlan(ctx, d, deployment.PlanOptions{Destroy: true})
 	if err != nil {
 		return fmt.Errorf("%w: deployment %s is left for `sandform gc`: %w", deployment.ErrMayLeak, d.ID(), err)
 	}

@@ -160,6 +160,11 @@ func (a *App) onDeployment(work func(cmd *cobra.Command, d *deployment.Deploymen
 	}
 }
 
+// noteEmpty helps one who meant another deployment: a mistyped -f or folder selects an empty one.
+func (a *App) noteEmpty(d *deployment.Deployment, what string) {
+	a.view.Notef("Deployment %s has no %s. The folder, -f and -deployment say which one is meant; `sandform list` shows all.", d.ID(), what)
+}
+
 // configuredOptions is options with the configuration loaded.
 func (a *App) configuredOptions() (deployment.Options, error) {
 	options, err := a.options()

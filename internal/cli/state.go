@@ -6,36 +6,28 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandform/sandform/internal/deployment"
+	"github.com/sandform/sandform/internal/state"
 )
 
 func (a *App) stateCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "state COMMAND", Short: "Look at the ledger of a deployment, or mend it"}
-	for _, sub := range []*cobra.Command{a.stateListCommand(), a.stateShowCommand(), a.stateForgetCommand(), a.stateClaimCommand()} {
+	for _, sub := range []*cobra.Command{
+		a.recordsCommand("list", "List the records", a.view.Records),
+		a.recordsCommand("show", "Show records in full", a.view.RecordDetails),
+		a.stateForgetCommand(), a.stateClaimCommand(),
+	} {
 		a.existingFlags(sub)
 		cmd.AddCommand(sub)
 	}
 	return cmd
 }
 
-func (a *App) stateListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list [ADDRESS]", Short: "List the records", Args: operands(0, 1), ValidArgsFunction: a.completeOperand(anyAddress)}
+func (a *App) recordsCommand(name, short string, show func(deployment string, records []state.Record)) *cobra.Command {
+	cmd := &cobra.Command{Use: name + " [ADDRESS]", Short: short, Args: operands(0, 1), ValidArgsFunction: a.completeOperand(anyAddress)}
 	cmd.RunE = a.onDeployment(func(_ *cobra.Command, d *deployment.Deployment, args []string) error {
 		records, err := d.RecordsAt(strings.Join(args, ""))
 		if err == nil {
-			a.view.Records(d.ID(), records)
-		}
-		return err
-	})
-	a.jsonFlag(cmd)
-	return cmd
-}
-
-func (a *App) stateShowCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "show [ADDRESS]", Short: "Show records in full", Args: operands(0, 1), ValidArgsFunction: a.completeOperand(anyAddress)}
-	cmd.RunE = a.onDeployment(func(_ *cobra.Command, d *deployment.Deployment, args []string) error {
-		records, err := d.RecordsAt(strings.Join(args, ""))
-		if err == nil {
-			a.view.RecordDetails(d.ID(), records)
+			show(d.ID(), records)
 		}
 		return err
 	})

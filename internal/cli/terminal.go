@@ -12,7 +12,6 @@ import (
 	"sync"
 	"syscall"
 
-	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/sandform/sandform/internal/providers"
@@ -99,10 +98,4 @@ func watchSize(ctx context.Context, streams ...io.Writer) <-chan providers.Termi
 		}
 	}()
 	return sizes
-}
-
-// inForeground reports whether keys typed on a terminal signal our process group.
-func inForeground(file *os.File) bool {
-	group, err := unix.IoctlGetInt(int(file.Fd()), unix.TIOCGPGRP)
-	return err == nil && group == syscall.Getpgrp()
 }

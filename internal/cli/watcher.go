@@ -88,7 +88,7 @@ func (a *App) watchCommand() *cobra.Command {
 	return cmd
 }
 
-// awaitKill reports whether `run` ended without releasing us, and if so ends its command.
+// awaitKill reports whether `run` ended without releasing us, and if so kills its command too.
 func awaitKill(pipe io.Reader) bool {
 	var command process.Identity
 	for lines := bufio.NewScanner(pipe); lines.Scan(); {
@@ -98,7 +98,8 @@ func awaitKill(pipe io.Reader) bool {
 		_ = json.Unmarshal(lines.Bytes(), &command)
 	}
 	if command.Liveness() == process.Alive {
-		_ = syscall.Kill(command.PID, syscall.SIGTERM)
+		_ = syscall.Kill(-command.PID, syscall.SIGKILL) // its group, if it leads one
+		_ = syscall.Kill(command.PID, syscall.SIGKILL)
 	}
 	return true
 }

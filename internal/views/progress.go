@@ -144,7 +144,7 @@ func particulars(name, id string, ports []providers.Port) string {
 	if name != "" {
 		facts = append(facts, "name "+name)
 	}
-	if id != "" {
+	if id != "" && id != name {
 		facts = append(facts, "id "+providers.ShortID(id))
 	}
 	for _, port := range ports {

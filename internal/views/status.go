@@ -9,7 +9,7 @@ import (
 	"github.com/sandform/sandform/internal/providers"
 )
 
-const usageBarColumns = 10
+const usageBarColumns = 8
 
 var statusColors = map[string]color{"ready": green, "done": green, "tainted": yellow}
 
@@ -29,7 +29,9 @@ func (v *View) Status(status *deployment.Status, usage bool, version string) {
 	}
 	var details string
 	for _, r := range status.Resources {
-		rows = append(rows, v.statusRow(r, usage))
+		if !usage || r.Limits != nil || r.Status != "ready" { // A sound network or volume has no usage to show.
+			rows = append(rows, v.statusRow(r, usage))
+		}
 		if r.Detail != "" {
 			details += v.safeLine(r.Address.String()+": "+r.Detail) + "\n"
 		}
@@ -96,7 +98,7 @@ func (v *View) statusText(r deployment.ResourceStatus) string {
 	case r.OOMKilled:
 		text += " (OOM killed)"
 	case r.ExitCode != nil && text != "done":
-		text += fmt.Sprintf(" (%d)", *r.ExitCode)
+		text += fmt.Sprintf(" (code %d)", *r.ExitCode)
 	case r.Keep:
 		text += " (kept)"
 	}

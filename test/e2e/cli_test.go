@@ -89,6 +89,9 @@ func TestCLIUsageErrors(t *testing.T) {
 	} {
 		p.Run(strings.Fields(line)...).ExpectCode(125).ExpectStderr(want)
 	}
+	p.Run("destroy", "-auto-approve", "-deployment", "").ExpectCode(1).ExpectStderr("-deployment needs a value")
+	p.Run("state", "forget", "").ExpectCode(1).ExpectStderr("empty")
+	p.Run("plan", "-out", "sandform.hcl").ExpectCode(1).ExpectStderr("another name")
 	p.WithEnv("SANDFORM_LOG=loud").Run("validate").ExpectCode(1).ExpectStderr("SANDFORM_LOG")
 	if _, err := os.Stat(p.Path(".sandform")); err == nil {
 		t.Error("a refused command made a state folder")

@@ -209,7 +209,7 @@ func TestFleetExpiresAndIsCollected(t *testing.T) {
 	holder.Kill()
 
 	// A run whose watcher dies with it leaves the work to gc.
-	run := p.Start("run", "-deployment", "orphan", "--", "sh", "-c", "echo started; exec sleep 600")
+	run := p.Start("run", "-deployment", "orphan", "--", "sh", "-c", "echo started; while kill -0 $PPID; do sleep 0.1; done")
 	run.AwaitOutput("started")
 	if got := collectable(); slices.Contains(got, "orphan") {
 		t.Errorf("a live run is among the collectable %q", got)

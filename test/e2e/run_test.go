@@ -97,27 +97,52 @@ func TestRunPassesSignalsOn(t *testing.T) {
 	t.Parallel()
 	for script, code := range map[string]int{"trap - TERM": 143, "trap '' TERM": 137} {
 		p := New(t, oneAgent)
-		run := p.Start("run", "--", "sh", "-c", script+"; echo started; while :; do sleep 0.1; done")
-		run.AwaitOutput("started")
+		run, grandchild := startRunWithGrandchild(p, script)
 		run.Signal(syscall.SIGTERM)
 		run.Wait().ExpectCode(code)
 		p.Deployment()
 		p.ExpectNothingLeft()
+		awaitDeath(t, grandchild)
 	}
+}
+
+func TestRunSharesTheTerminal(t *testing.T) {
+	t.Parallel()
+	p := New(t, oneAgent)
+	run := startOnTerminal(p, "run", "--", "sh", "-c", `echo name?; read -r name; echo "hello $name"; exec sleep 600`)
+	run.expect("name?")
+	run.press("you\n")
+	run.expect("hello you")
+	p.noteDeployments(nil)
+	run.press("\x03")
+	run.Wait().ExpectCode(130)
+	p.Deployment()
+	p.ExpectNothingLeft()
+}
+
+func startRunWithGrandchild(p *Project, prelude string) (*Process, process.Identity) {
+	p.T.Helper()
+	run := p.Start("run", "--", "sh", "-c", prelude+"; sleep 600 & echo $! > pid; echo started; wait")
+	run.AwaitOutput("started")
+	pid, _ := strconv.Atoi(strings.TrimSpace(p.Read("pid")))
+	grandchild, err := process.Of(pid)
+	p.must(err)
+	return run, grandchild
+}
+
+func awaitDeath(t *testing.T, identity process.Identity) {
+	t.Helper()
+	testenv.Eventually(t, "the end of the command's child", func() bool { return identity.Liveness() == process.Dead })
 }
 
 func TestRunKilled(t *testing.T) {
 	t.Parallel()
 	t.Run("while its command runs", func(t *testing.T) {
 		p := New(t, oneAgent)
-		run := p.Start("run", "--", "sh", "-c", "echo $$ > pid; echo started; exec sleep 600")
-		run.AwaitOutput("started")
-		pid, _ := strconv.Atoi(strings.TrimSpace(p.Read("pid")))
-		command, err := process.Of(pid)
-		p.must(err)
+		run, grandchild := startRunWithGrandchild(p, "trap '' TERM")
 		run.Kill()
 		awaitCleanUp(p)
-		testenv.Eventually(t, "the command's end", func() bool { return command.Liveness() == process.Dead })
+		awaitDeath(t, grandchild)
 	})
 	t.Run("with its group, in mid-apply", func(t *testing.T) {
 		p := New(t, fleetConfig)
