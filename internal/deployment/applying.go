@@ -64,6 +64,9 @@ func (d *Deployment) nextMarker(p *Planned, options ApplyOptions) state.Marker {
 	if p.options.Destroy {
 		return marker
 	}
+	if len(p.input.Observed) == 0 {
+		marker = state.Marker{Keep: p.Keep} // the copy in state is of a life that ended elsewhere
+	}
 	if options.TTL != nil {
 		marker.TTL, marker.Expires = *options.TTL, time.Time{}
 	}

@@ -185,3 +185,21 @@ func TestOneCommandAtATimeFromAnyFolder(t *testing.T) {
 		c.expectObjects(0)
 	})
 }
+
+func TestCheckoutsMayShareAStateFolder(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		c.options.StateDir = c.TempDir()
+		other := c.elsewhere(stack)
+		c.must(c.apply())
+		c.must(other.apply())
+		c.expectObjects(2 * stackObjects)
+
+		moved := *other
+		moved.options.Dir += "-moved"
+		c.must(os.Rename(other.options.Dir, moved.options.Dir))
+		c.expectError(moved.apply(), "sandform state claim")
+		c.must(moved.claim())
+		moved.expectNoChanges()
+		c.expectNoChanges()
+	})
+}

@@ -99,3 +99,13 @@ func TestGCTakesARunOnlyOnceItsProcessIsDead(t *testing.T) {
 		c.expectObjects(stackObjects + 1)
 	})
 }
+
+func TestATimeToLiveEndsWithItsDeployment(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		c.must(applyForAnHour(c))
+		time.Sleep(2 * time.Hour)
+		c.must(c.elsewhere("").collect(c.list()[0].ID))
+		c.must(c.apply())
+		c.expect("the new deployment never expires", c.list()[0].Expires.IsZero(), true)
+	})
+}

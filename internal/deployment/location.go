@@ -118,11 +118,20 @@ func (d *Deployment) findOtherDefault(names string) error {
 		if err != nil {
 			return err
 		}
-		if found != nil && found.Meta.Place != "" && (d.state.Meta.Place == "" || found.Meta.Place == d.place) {
+		if found != nil && found.Meta.Place != "" && !d.isNeighbour(&found.Meta) && (d.state.Meta.Place == "" || found.Meta.Place == d.place) {
 			d.id, d.state = entry.Name(), found
 		}
 	}
 	return nil
+}
+
+// isNeighbour reports whether state in a -state folder belongs to another checkout that shares that folder.
+func (d *Deployment) isNeighbour(meta *state.Meta) bool {
+	if d.options.StateDir == "" || meta.Folder == d.home {
+		return false
+	}
+	_, err := os.Stat(meta.Folder)
+	return err == nil
 }
 
 func (d *Deployment) reload() error {
