@@ -52,6 +52,8 @@ func (s *scheduler) checkAlways() {
 	}
 	s.changed = false
 	objects, records := s.engine.Objects(), s.ledger.Records()
+	// A volume and a placeholder of one attempt have the same ref, so one that has gone is struck off at once.
+	s.before = slices.DeleteFunc(s.before, func(old providers.Object) bool { return !holds(objects, old.Ref()) })
 	for _, ref := range s.foreign {
 		if !slices.ContainsFunc(objects, func(o providers.Object) bool { return o.Ref() == ref && o.State == providers.StateRunning }) {
 			s.report(foreignUntouched, "%s %s", ref.Class, ref.ID)
@@ -143,8 +145,16 @@ func (s *scheduler) checkAgreement() {
 func (s *scheduler) landedUnseen(object *providers.Object, records []state.Record) bool {
 	attempt := object.Labels[providers.LabelAttempt]
 	_, recorded := recordOf(records, object)
-	return !recorded && (s.late[attempt] || s.forgotten[attempt]) &&
-		!slices.ContainsFunc(s.before, func(o providers.Object) bool { return o.Ref() == object.Ref() })
+	return !recorded && (s.late[attempt] || s.forgotten[attempt]) && !holds(s.before, object.Ref())
+}
+
+func holds(objects []providers.Object, ref providers.Ref) bool {
+	for i := range objects {
+		if objects[i].ID == ref.ID && objects[i].Ref() == ref {
+			return true
+		}
+	}
+	return false
 }
 
 func serves(object *providers.Object, resource *providers.Resource) bool {

@@ -125,8 +125,8 @@ func (p *process) main(ctx context.Context, recorded []state.Record) {
 	settings := apply.Config{
 		Provider: p.world.engine.Connect(p.hook), Journal: p, Vault: p, Deployment: deployment, Tuning: tuning, NewAttempt: p.world.newAttempt,
 	}
-	if p.world.sabotage != nil {
-		p.world.sabotage(&settings)
+	if p.world.adjust != nil {
+		p.world.adjust(&settings)
 	}
 	result := p.execute(ctx, apply.New(settings), recorded)
 	p.mu.Lock()

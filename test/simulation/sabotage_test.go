@@ -37,7 +37,7 @@ func TestEachBrokenRuleIsCaught(t *testing.T) {
 			t.Parallel()
 			for seed := range uint64(mostSchedules) {
 				w := simulate(t, seed, func(w *world) {
-					w.sabotage = sabotage.wrap
+					w.adjust = sabotage.wrap
 					w.playRandomly()
 				})
 				if finding := w.broken[sabotage.caughtBy]; finding != "" {

@@ -19,7 +19,7 @@ type scheduler struct {
 	passed  int
 	// written has the keys of the records that the process has written.
 	written map[string]bool
-	// before has the objects that existed when it began.
+	// before has the objects that have existed ever since it began.
 	before []providers.Object
 }
 

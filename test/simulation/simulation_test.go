@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"github.com/sandform/sandform/internal/apply"
 )
 
 var (
@@ -58,6 +60,18 @@ func TestRandomSchedules(t *testing.T) {
 			for seed := worker; seed < *schedules; seed += workers {
 				expectSound(t, seed, (*world).playRandomly)
 			}
+		})
+	}
+}
+
+// Go decides which step gets a free slot, so these schedules alone may not replay exactly.
+// A deadlock fails the test, since simulated time then has nothing to wait for.
+func TestSchedulesWithFewSlots(t *testing.T) {
+	t.Parallel()
+	for seed := range *schedules / 10 {
+		expectSound(t, seed, func(w *world) {
+			w.adjust = func(c *apply.Config) { c.Tuning.Parallelism = 1 + int(seed%2) }
+			w.playRandomly()
 		})
 	}
 }

@@ -26,8 +26,8 @@ type world struct {
 	// haste is the chance, at each step, that the engine goes on with a stalled call.
 	haste  float64
 	faults float64
-	// sabotage breaks a rule on purpose.
-	sabotage func(*apply.Config)
+	// adjust changes how each process is set up, such as to break a rule on purpose.
+	adjust func(*apply.Config)
 
 	foreign []providers.Ref
 	// late has the attempts whose create may land after its record is gone.
