@@ -6,7 +6,8 @@
 #   engine.sh run [--bare] VERSION COMMAND...   start, run COMMAND, always stop
 #   engine.sh start [--bare] VERSION            start, and print the engine's DIR
 #   engine.sh exec DIR COMMAND...               run COMMAND in its namespace, with DOCKER_HOST set
-#   engine.sh restart DIR [SIGNAL]              end dockerd (TERM unless given) and start it again
+#   engine.sh halt DIR [SIGNAL]                 end dockerd alone, with TERM unless given
+#   engine.sh restart DIR [SIGNAL]              halt it if it runs, and start it again
 #   engine.sh stop DIR                          remove the engine and all that it holds
 #
 # VERSION is 20.10 or 26.1. An engine holds the images of images.sh and has a
@@ -62,7 +63,7 @@ end_daemon() {
 await() {
 	wait_until 180 up_or_dead "$@" || true
 	"${@:2}" && return
-	tail -n 20 "$dir/$1.log" >&2
+	tail -n 60 "$dir/$1.log" >&2
 	die "$1 did not start"
 }
 
@@ -271,9 +272,10 @@ run)
 	run "${@:options+2}"
 	;;
 exec) select_engine "$2"; enter "${@:3}" ;;
-restart) select_engine "$2"; as_root "restart the engine in $dir" "$SELF" _restart "$dir" "${3:-TERM}" ;;
+halt | restart) select_engine "$2"; as_root "$1 the engine in $dir" "$SELF" "_$1" "$dir" "${3:-TERM}" ;;
 stop) select_engine "$2"; stop ;;
 _boot) select_engine "$2"; boot "${@:3}" ;;
+_halt) select_engine "$2"; end_daemon dockerd "$3" ;;
 _restart) select_engine "$2"; end_daemon dockerd "$3"; start_dockerd ;;
 _remove) select_engine "$2"; remove ;;
 *) usage ;;

@@ -95,13 +95,17 @@ func Context(t testing.TB) context.Context {
 func (e *Engine) Socket() string { return strings.TrimPrefix(e.Host, "unix://") }
 
 // Restart ends the daemon of an OwnDocker engine with a signal, such as "TERM" or "KILL",
-// and returns when it answers again.
-func (e *Engine) Restart(t testing.TB, signal string) {
+// calls whileDown, and returns when the daemon answers again.
+func (e *Engine) Restart(t testing.TB, signal string, whileDown ...func()) {
 	t.Helper()
 	if e.ownDir == "" {
 		t.Fatal("the tier's engine is shared: restart one from OwnDocker")
 	}
-	engineScript(t, "restart", e.ownDir, signal)
+	engineScript(t, "halt", e.ownDir, signal)
+	for _, step := range whileDown {
+		step()
+	}
+	engineScript(t, "restart", e.ownDir)
 }
 
 // Inspect returns a container that must exist.

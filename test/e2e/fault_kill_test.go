@@ -67,11 +67,7 @@ func TestFaultSIGKILLAtSeededMoments(t *testing.T) {
 	for _, moment := range moments[:killMoments] {
 		t.Run(fmt.Sprintf("%s call %d %s", moment.command, moment.call, moment.stage), func(t *testing.T) {
 			t.Parallel()
-			p := newFaulty(t, faultStack)
-			if moment.command == "destroy" {
-				p.direct.Apply()
-			}
-			killAt(p, moment)
+			p := killedAt(t, moment)
 			expectNothingRunsUnrecorded(p)
 			if moment.resume {
 				p.direct.Apply()
@@ -88,15 +84,36 @@ func countCalls(t *testing.T) map[string]int {
 	for _, command := range []string{"apply", "destroy"} {
 		watched := behindProxy(p)
 		watched.OK(command, "-auto-approve")
-		calls[command] = len(watched.proxy.Calls(fp.Match(fp.Changes).Onwards()))
+		calls[command] = len(watched.proxy.Calls(fromFirstChange()))
 	}
 	return calls
 }
 
-func killAt(p faultyProject, moment killMoment) {
+func fromFirstChange() fp.Match { return fp.Match(fp.Changes).Onwards() }
+
+// killedAt returns a project whose command was killed. Polling makes the number of calls vary,
+// so a command may end before a late moment; it is then run again, with its last call as the moment.
+func killedAt(t *testing.T, moment killMoment) faultyProject {
+	for {
+		p := newFaulty(t, faultStack)
+		if moment.command == "destroy" {
+			p.direct.Apply()
+		}
+		if runUntil(p, moment).ExpectCode(0, 137).Code == 137 {
+			return p
+		}
+		moment.call = min(moment.call-1, len(p.proxy.Calls(fromFirstChange())))
+		if moment.call == 0 {
+			t.Fatal("the command was not killed even at its first call")
+		}
+	}
+}
+
+func runUntil(p faultyProject, moment killMoment) *Result {
 	p.T.Helper()
+	defer p.proxy.Close()
 	process, started := p.Command(moment.command, "-auto-approve"), make(chan struct{})
-	p.proxy.Once(fp.Match(fp.Changes).Onwards().Nth(moment.call), func(x *fp.Exchange) {
+	p.proxy.Once(fromFirstChange().Nth(moment.call), func(x *fp.Exchange) {
 		<-started
 		// These have no end to wait for, and change nothing.
 		streams := slices.Contains([]fp.Op{"wait", "logs", ""}, x.Call.Op)
@@ -111,11 +128,7 @@ func killAt(p faultyProject, moment killMoment) {
 	})
 	process.Start()
 	close(started)
-	// Polling makes the count vary a little, so the very last calls may not come.
-	if process.Wait().ExpectCode(0, 137).Code == 0 {
-		p.T.Log("the command ended before its moment")
-	}
-	p.proxy.Close()
+	return process.Wait()
 }
 
 func expectNothingRunsUnrecorded(p faultyProject) {

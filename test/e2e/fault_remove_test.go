@@ -131,7 +131,8 @@ func TestFaultEngineRestartsInMidApply(t *testing.T) {
 		{"TERM", faultContainer.calls(fp.Start)},
 	} {
 		p := behindProxy(NewOn(t, engine, faultStack))
-		// The engine carries the call out, and goes down before it has answered.
+		// The engine carries the call out, and goes down before it has answered. It is not killed
+		// in the middle of one: Docker 20.10 may then crash at its next start.
 		done, lose := make(chan struct{}), make(chan struct{})
 		p.proxy.Once(test.moment, func(x *fp.Exchange) {
 			x.Forward()
@@ -148,8 +149,7 @@ func TestFaultEngineRestartsInMidApply(t *testing.T) {
 		case <-apply.Exited():
 			t.Fatalf("the apply ended before the restart\n%s", apply.Wait())
 		}
-		close(lose)
-		engine.Restart(t, test.signal)
+		engine.Restart(t, test.signal, func() { close(lose) })
 
 		// How it ends depends on how long the engine was away, but it must be the truth.
 		if result := apply.Wait().ExpectCode(0, 1, 3); result.Code == 3 {
