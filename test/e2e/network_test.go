@@ -362,6 +362,8 @@ func TestRacingAppliesOutgrowTheEnginesPools(t *testing.T) {
 	t.Cleanup(func() { fatalIf(t, change("delete")) })
 
 	names := []string{testenv.UniqueName("first"), testenv.UniqueName("second")}
+	p.Track(names[0])
+	p.Track(names[1])
 	for _, apply := range []*Process{p.Start("apply", "-auto-approve", "-deployment", names[0]), p.Start("apply", "-auto-approve", "-deployment", names[1])} {
 		apply.Wait().ExpectCode(0)
 	}
