@@ -233,6 +233,7 @@ enter() {
 	fi
 	unset DOCKER_CONTEXT DOCKER_TLS_VERIFY DOCKER_CERT_PATH DOCKER_API_VERSION SANDFORM_TEST_REGISTRY
 	if ((EUID == 0)); then exec nsenter "--net=/run/netns/$name" env "${settings[@]}" "$@"; fi
+	say "Using sudo to enter the engine's network namespace; the command still runs as you."
 	exec sudo --preserve-env nsenter "--net=/run/netns/$name" \
 		setpriv --reuid "$EUID" --regid "$(id -g)" --init-groups env "HOME=$HOME" "${settings[@]}" "$@"
 }
