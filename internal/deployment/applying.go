@@ -73,7 +73,7 @@ func (d *Deployment) nextMarker(p *Planned, options ApplyOptions) state.Marker {
 	if marker.TTL > 0 {
 		marker.Expires = time.Now().Add(marker.TTL).UTC()
 	}
-	if options.Owner != "" {
+	if options.Owner != "" || isOrphan(marker) {
 		marker.Owner = options.Owner
 	}
 	if d.place != "" && d.place != d.id {

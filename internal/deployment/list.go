@@ -82,11 +82,16 @@ func collectable(marker state.Marker) string {
 	switch {
 	case !marker.Expires.IsZero() && time.Now().After(marker.Expires):
 		return "expired " + time.Since(marker.Expires).Round(time.Second).String() + " ago"
-	case marker.Owner != "" && process.LivenessOf(marker.Owner) == process.Dead:
+	case isOrphan(marker):
 		return "its run is dead"
 	default:
 		return ""
 	}
+}
+
+// isOrphan reports whether the deployment lives for a `run` that is dead.
+func isOrphan(marker state.Marker) bool {
+	return marker.Owner != "" && process.LivenessOf(marker.Owner) == process.Dead
 }
 
 // ErrNotGarbage says that a deployment is locked, or was renewed since it was listed.

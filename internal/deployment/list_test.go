@@ -109,3 +109,15 @@ func TestATimeToLiveEndsWithItsDeployment(t *testing.T) {
 		c.expect("the new deployment never expires", c.list()[0].Expires.IsZero(), true)
 	})
 }
+
+func TestAnApplyRenewsTheDeploymentOfADeadRun(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		owner, err := process.Self()
+		c.must(err)
+		owner.Start--
+		c.options.Name = "ci"
+		c.must(c.applyWith(deployment.ApplyOptions{Owner: owner.String()}))
+		c.must(c.apply())
+		c.expectNoGarbage("ci")
+	})
+}
