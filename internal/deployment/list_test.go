@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandform/sandform/internal/deployment"
 	"github.com/sandform/sandform/internal/process"
+	"github.com/sandform/sandform/internal/providers"
 )
 
 func (c *checkout) applyWith(options deployment.ApplyOptions) error {
@@ -119,5 +120,18 @@ func TestAnApplyRenewsTheDeploymentOfADeadRun(t *testing.T) {
 		c.must(c.applyWith(deployment.ApplyOptions{Owner: owner.String()}))
 		c.must(c.apply())
 		c.expectNoGarbage("ci")
+	})
+}
+
+func TestAResetDoesNotBringBackWhatWasCollected(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		c.must(applyForAnHour(c))
+		c.engine.Erase(c.object(providers.MarkerAddress.String()).Ref())
+		c.must(c.reset("agent.0"))
+		c.must(c.apply())
+		time.Sleep(2 * time.Hour)
+		c.must(c.elsewhere("").collect(c.list()[0].ID))
+		c.expectError(c.reset("agent.0"), "has been removed")
+		c.expectObjects(0)
 	})
 }

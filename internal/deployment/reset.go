@@ -97,6 +97,9 @@ func (d *Deployment) planReset(ctx context.Context, address providers.Address, a
 	if err != nil {
 		return nil, err
 	}
+	if d.endedElsewhere(objects) {
+		return nil, fmt.Errorf("deployment %s has been removed, by `gc` or from another folder; run `sandform apply`", d.id)
+	}
 	in := d.inputFor(objects)
 	in.Reset = address
 	source, err := d.sourceOf(ctx, &in, applied)
@@ -131,6 +134,15 @@ func (d *Deployment) planReset(ctx context.Context, address providers.Address, a
 	}
 	p := plan.Build(in)
 	return p, checkGround(p)
+}
+
+// endedElsewhere reports whether a deployment that `gc` may take has lost its term and all its
+// containers. A reset writes no marker, so what it made then would never be collected.
+func (d *Deployment) endedElsewhere(objects []providers.Object) bool {
+	hasTerm := func(marker state.Marker) bool { return marker.TTL > 0 || marker.Owner != "" }
+	present, _ := markerOf(objects)
+	return hasTerm(d.state.Meta.Marker) && !hasTerm(present) &&
+		!slices.ContainsFunc(objects, func(o providers.Object) bool { return o.Class == providers.ClassContainer })
 }
 
 // sourceOf picks the configuration that the copy's containers were made from. That is the
