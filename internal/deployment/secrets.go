@@ -104,6 +104,7 @@ type secretFinder struct {
 	// provisional is the configuration with stand-ins, which shows where each secret goes. It may be nil.
 	provisional *resolution
 	notes       map[providers.Address]plan.Holding
+	kept        []providers.Address
 	// containers are listed under their copy, and all of them under the top level.
 	containers map[providers.Address][]*providers.Object
 	// recovered has the values that had to be read back.
@@ -112,7 +113,7 @@ type secretFinder struct {
 
 func (d *Deployment) newSecretFinder(objects []providers.Object, provisional *resolution) *secretFinder {
 	f := &secretFinder{
-		d: d, provisional: provisional, notes: map[providers.Address]plan.Holding{},
+		d: d, provisional: provisional, notes: map[providers.Address]plan.Holding{}, kept: d.marker(objects).Keep,
 		containers: map[providers.Address][]*providers.Object{}, recovered: map[providers.Address]string{},
 	}
 	for _, h := range slices.Backward(plan.Inventory(d.state.Records(), objects)) {
@@ -151,7 +152,7 @@ func (f *secretFinder) valueOf(ctx context.Context, address providers.Address, p
 			f.recovered[address] = value
 		}
 		return value, err
-	case noted && !note.Record.Tainted(), stored != "" && len(f.containers[address.Copy()]) > 0:
+	case noted && !note.Record.Tainted(), stored != "" && (len(f.containers[address.Copy()]) > 0 || slices.Contains(f.kept, address)):
 		return stored, nil // only the note is gone
 	case stored == provisional:
 		return newSecret(), nil // left by an interrupted removal

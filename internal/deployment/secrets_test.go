@@ -1,10 +1,13 @@
 package deployment_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
 	"github.com/sandform/sandform/internal/deployment"
+	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/providers/providertest"
 	"github.com/sandform/sandform/internal/redact"
 )
 
@@ -108,5 +111,26 @@ func TestKeepOutlivesItsBlockAndRefusesReplace(t *testing.T) {
 		c.write("sandform.hcl", keeper)
 		c.must(c.apply())
 		c.expect("the volume and the password", []any{c.object("volume.data").Ref(), c.password()}, []any{volume, password})
+	})
+}
+
+func TestAKeptSecretOutlivesAPruneOfItsNote(t *testing.T) {
+	withCheckout(t, keeper, func(c *checkout) {
+		c.must(c.apply())
+		password := c.password()
+		c.engine.Erase(c.object("secret.db").Ref())
+		c.engine.Erase(c.object(providers.MarkerAddress.String()).Ref())
+		c.must(c.destroy())
+		c.engine.Hook = func(_ context.Context, call providertest.Call) providertest.Fault {
+			if call.Op == providertest.OpCreate && call.Address != providers.MarkerAddress {
+				return providertest.Fault{Stage: providertest.Dropped, Err: providers.ErrRefused}
+			}
+			return providertest.Fault{}
+		}
+		c.expectError(c.apply(), "refused")
+		c.engine.Hook = nil
+		c.must(c.apply())
+		c.expect("the password", c.password(), password)
+		c.expectNoChanges()
 	})
 }

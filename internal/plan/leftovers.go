@@ -44,7 +44,16 @@ func (b *builder) planLeftovers() {
 func (b *builder) isKept(at int) bool {
 	h := &b.holdings[at]
 	address := h.Record.Address
-	return b.keep[address] && b.first[address] == at && h.Object != nil && !h.Placeholder() && h.Record.Phase != state.PhaseRemoving
+	return b.keep[address] && b.first[address] == at && h.hasContent()
+}
+
+// hasContent reports whether there is something to keep. A secret's value lies in state, so it
+// outlasts its note, which a prune of the engine may take.
+func (h *Holding) hasContent() bool {
+	if h.Object == nil {
+		return h.Record.Address.Kind() == providers.KindSecret && !h.Record.Tainted()
+	}
+	return !h.Placeholder() && h.Record.Phase != state.PhaseRemoving
 }
 
 // vouchFor clears the taint of a kept object, which is no leak.
@@ -95,12 +104,12 @@ func inRemovalOrder(removals map[providers.Address][]Step) []Step {
 }
 
 // settleKeep works out the marker's list: a step sets or clears an address's entry, and
-// an entry lapses with its object.
+// an entry lapses with its content.
 func (b *builder) settleKeep() {
 	keep := map[providers.Address]bool{}
 	for address := range b.keep {
 		at, held := b.first[address]
-		keep[address] = held && b.holdings[at].Object != nil && !b.holdings[at].Placeholder() && b.holdings[at].Record.Phase != state.PhaseRemoving
+		keep[address] = held && b.holdings[at].hasContent()
 	}
 	for _, step := range b.plan.Steps {
 		if step.Resource != nil {
