@@ -41,6 +41,9 @@ func (c *creation) bringUp(ctx context.Context) error {
 	faults, failures := 0, 0
 	for {
 		err := c.attempt(ctx)
+		if err != nil && c.succeededUnseen(err) {
+			err = c.recordReady()
+		}
 		c.slot.give()
 		if err == nil {
 			return nil
@@ -84,6 +87,10 @@ func (c *creation) attempt(ctx context.Context) error {
 			return err
 		}
 	}
+	return c.recordReady()
+}
+
+func (c *creation) recordReady() error {
 	ready := c.record // c.record stays tainted, for the clean-up, if this write fails
 	ready.Phase = state.PhaseReady
 	return c.journal(state.Put(ready))

@@ -112,6 +112,21 @@ func (c *creation) awaitJob(ctx context.Context) error {
 	return nil
 }
 
+// succeededUnseen looks once more at a job that a fault or an interrupt is about to remove,
+// since one that has exited 0 must not run again.
+func (c *creation) succeededUnseen(cause error) bool {
+	if !c.ran || !c.resource.Container.Job || errors.Is(cause, providers.ErrRefused) ||
+		errors.Is(cause, errWorkload) || errors.Is(cause, errFinal) || c.halted.Err() != nil {
+		return false
+	}
+	var object providers.Object
+	err := c.within(context.Background(), c.settleBound(), func(ctx context.Context) (err error) {
+		object, err = c.Provider.Inspect(ctx, c.record.Ref(c.Deployment))
+		return err
+	})
+	return err == nil && object.State == providers.StateExited && object.ExitCode == 0 && checkLimits(&object, c.resource.Limits()) == nil
+}
+
 // probe makes one try at a check; some keep trying until ctx ends.
 type probe func(ctx context.Context) error
 

@@ -167,3 +167,17 @@ func TestNothingIsMadeWhereStateCannotBeWritten(t *testing.T) {
 		c.expectObjects(0)
 	})
 }
+
+func TestAJobThatSucceededUnseenDoesNotRunAgain(t *testing.T) {
+	withCheckout(t, `job "migrate" { image = "python" }`, func(c *checkout) {
+		runs := 0
+		c.engine.Behave = func(providers.Request) providertest.Behaviour {
+			runs++
+			return providertest.Behaviour{}
+		}
+		c.failing(providertest.OpStart, providertest.Fault{Err: providertest.ErrLost})
+		c.expect("the apply", c.apply(), nil)
+		c.expect("runs", runs, 1)
+		c.expectNoChanges()
+	})
+}
