@@ -199,6 +199,7 @@ func (d *Deployment) Provider() providers.Provider { return d.provider }
 // Close releases the locks and the engine. It waits only briefly for an engine that hangs.
 func (d *Deployment) Close() {
 	const patience = 3 * time.Second
+	d.trimJournal()
 	d.closeJournal()
 	d.Unlock()
 	closed := make(chan error, 1)

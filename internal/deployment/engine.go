@@ -84,6 +84,17 @@ func (d *Deployment) openJournal() (*state.Journal, error) {
 	return d.journal, nil
 }
 
+// trimJournal compacts a journal that this command has added to, once it is long. A training run
+// resets and execs without ever applying, and every command replays the journal.
+func (d *Deployment) trimJournal() {
+	if d.journal == nil || !d.journal.Overgrown() {
+		return
+	}
+	if err := d.journal.Compact(); err != nil {
+		d.options.Log.Warn("could not compact the journal", "error", err)
+	}
+}
+
 func (d *Deployment) closeJournal() {
 	if d.journal == nil {
 		return

@@ -111,3 +111,20 @@ func TestStatusRemembersAFailedJob(t *testing.T) {
 		c.expect("its status", c.statuses()["job.once"], deployment.StatusDone)
 	})
 }
+
+func TestThrowawayContainersKeepTheJournalSmall(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		c.must(c.apply())
+		for size := int64(0); ; {
+			c.expectReason("agent.0", "tools", deployment.ReasonExited)
+			before := size
+			if size = c.sizeOf(".sandform/*/journal"); size <= before {
+				break
+			}
+			if size > 160<<10 {
+				c.Fatalf("the journal has grown to %d bytes", size)
+			}
+		}
+		c.expectNoChanges()
+	})
+}

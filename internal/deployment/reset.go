@@ -43,12 +43,6 @@ func (d *Deployment) Reset(ctx context.Context, text string) (*apply.Result, err
 	}
 	result := d.work().Run(ctx, p)
 	d.reportUnresolved(p, result)
-	// A long training run resets without ever applying, and every exec replays the journal.
-	if d.journal.Overgrown() {
-		if err := d.journal.Compact(); err != nil {
-			d.options.Log.Warn("could not compact the journal", "error", err)
-		}
-	}
 	return result, nil
 }
 
