@@ -249,11 +249,12 @@ func (d *Deployment) tidy(p *Planned, succeeded bool) error {
 	switch {
 	case p.options.Destroy && succeeded && p.whole():
 		applied = 0
-	case !p.options.Destroy && succeeded:
+	case !p.options.Destroy:
+		// The ids of what was pulled are known only now, and a copy that failed needs them for its reset.
 		if err := d.recordApplied(p); err != nil {
 			return err
 		}
-		if p.whole() {
+		if succeeded && p.whole() {
 			applied = 1
 		}
 	}

@@ -91,3 +91,15 @@ func TestResetsRunSideBySideAndTheJournalStaysSmall(t *testing.T) {
 	c.expectObjects(stackObjects)
 	c.expect("the journal is within its bound", c.sizeOf(".sandform/*/journal") < 160<<10, true)
 }
+
+func TestACopyThatFailedInTheFirstApplyCanBeReset(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		c.engine.Behave = func(request providers.Request) providertest.Behaviour {
+			return providertest.Behaviour{NeverReady: request.Resource.Address.String() == firstDB}
+		}
+		c.expectError(c.apply(), "not ready")
+		c.engine.Behave = nil
+		c.must(c.reset("agent.0"))
+		c.expectNoChanges()
+	})
+}
