@@ -96,7 +96,7 @@ type Config struct {
 type Applier struct {
 	Config
 	slots chan struct{}
-	// halt ends all new work, when state can't be written or the engine hangs.
+	// halt ends all new work, when state can't be written or the engine does not answer.
 	halted context.Context
 	halt   context.CancelCauseFunc
 	hurry  atomic.Bool

@@ -23,18 +23,23 @@ func (a *Applier) within(ctx context.Context, bound time.Duration, call func(con
 	if err == nil || ctx.Err() != nil || bounded.Err() == nil {
 		return err
 	}
-	if a.halted.Err() == nil && a.engineHangs() {
-		a.halt(errors.New("the engine does not answer"))
-	}
+	a.haltIfEngineIsSilent(false)
 	// A late answer must not pass for the engine's word, so the error keeps no class but this.
 	return fmt.Errorf("the engine did not answer within %s: %w", bound, context.DeadlineExceeded)
 }
 
-func (a *Applier) engineHangs() bool {
+// haltIfEngineIsSilent ends new work if the engine hangs or, with orGone, can't be reached.
+// That is asked only after all retries, since an engine that restarts comes back.
+func (a *Applier) haltIfEngineIsSilent(orGone bool) {
+	if a.halted.Err() != nil {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), min(a.Tuning.EngineTimeout, 15*time.Second))
 	defer cancel()
 	_, err := a.Provider.Lookup(ctx, providers.ClassContainer, "sf-ping")
-	return err != nil && ctx.Err() != nil
+	if err != nil && ctx.Err() != nil || orGone && errors.Is(err, providers.ErrUnreachable) {
+		a.halt(errors.New("the engine does not answer"))
+	}
 }
 
 // Ask makes a call that changes nothing, bounded, and tries again after an engine fault.

@@ -69,7 +69,11 @@ func (r *run) removeOne(ctx context.Context, t *task) error {
 	}
 	defer turn.give()
 	r.begin(t)
-	return r.discard(*t.step.Old)
+	err := r.discard(*t.step.Old)
+	if errors.Is(err, providers.ErrUnreachable) {
+		r.haltIfEngineIsSilent(true)
+	}
+	return err
 }
 
 // awaitDependents reports a dependent that still holds the object. A container is held by

@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sandform/sandform/internal/deployment"
 	"github.com/sandform/sandform/internal/providers"
@@ -179,5 +181,25 @@ func TestAJobThatSucceededUnseenDoesNotRunAgain(t *testing.T) {
 		c.expect("the apply", c.apply(), nil)
 		c.expect("runs", runs, 1)
 		c.expectNoChanges()
+	})
+}
+
+func TestADestroyEndsSoonWhenTheEngineGoesAway(t *testing.T) {
+	withCheckout(t, strings.Replace(stack, "count  = 2", "count  = 40", 1), func(c *checkout) {
+		c.must(c.apply())
+		var gone atomic.Bool
+		c.engine.Hook = func(_ context.Context, call providertest.Call) providertest.Fault {
+			if call.Op != providertest.OpRemove && !gone.Load() {
+				return providertest.Fault{}
+			}
+			gone.Store(true)
+			return providertest.Fault{Stage: providertest.Dropped, Err: providers.ErrUnreachable}
+		}
+		began := time.Now() // simulated
+		c.expectError(c.destroy(), "may leak")
+		c.expect("it gave up within 20s", time.Since(began) < 20*time.Second, true)
+		c.engine.Hook = nil
+		c.must(c.destroy())
+		c.expectObjects(0)
 	})
 }
