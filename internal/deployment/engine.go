@@ -187,7 +187,7 @@ func (d *Deployment) checkOwnership(objects []providers.Object) error {
 	}
 	for i := range objects {
 		theirs := objects[i].Labels[providers.LabelProject]
-		if theirs == "" || theirs == d.project || d.project == "" && d.options.Module == nil {
+		if theirs == "" || theirs == d.project || d.isGarbage || d.project == "" && d.options.Module == nil {
 			continue
 		}
 		return providers.Classify(errNotOurs, fmt.Errorf("the name %q is used by project %q on this engine, not by %q; choose another -deployment", d.id, theirs, d.project))

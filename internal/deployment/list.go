@@ -141,6 +141,6 @@ func (d *Deployment) becomeGarbage(ctx context.Context, id string) error {
 	if summary.Collectable == "" {
 		return providers.Classify(ErrNotGarbage, errors.New("it was renewed or removed meanwhile"))
 	}
-	d.project, d.applier = summary.Project, nil
+	d.project, d.applier, d.isGarbage = summary.Project, nil, true
 	return nil
 }

@@ -2,6 +2,7 @@ package deployment_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -132,6 +133,18 @@ func TestAResetDoesNotBringBackWhatWasCollected(t *testing.T) {
 		time.Sleep(2 * time.Hour)
 		c.must(c.elsewhere("").collect(c.list()[0].ID))
 		c.expectError(c.reset("agent.0"), "has been removed")
+		c.expectObjects(0)
+	})
+}
+
+func TestGCTakesADeploymentWhoseProjectWasRenamed(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		c.must(applyForAnHour(c))
+		c.write("sandform.hcl", strings.Replace(stack, `"test"`, `"renamed"`, 1))
+		c.vars = []string{"cached=true"} // a new object, with the new name
+		c.must(c.apply())
+		time.Sleep(2 * time.Hour)
+		c.must(c.elsewhere("").collect(c.list()[0].ID))
 		c.expectObjects(0)
 	})
 }

@@ -28,6 +28,8 @@ type location struct {
 	settled bool
 	// stateIsScratch says that `gc` works in a folder of its own, which no apply will ever read.
 	stateIsScratch bool
+	// isGarbage says that the marker has given `gc` all that has the id, under any project's name.
+	isGarbage bool
 }
 
 var validName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,62}$`)
