@@ -64,12 +64,36 @@ func (d *Deployment) Exec(ctx context.Context, text, image string, request provi
 	case probeErr != nil:
 		return engineError(probeErr), nil
 	case err != nil:
-		return ExecOutcome{}, err
+		return d.deadIfDeclared(text, err)
 	case target.ID == "" || found && (target.ID == recorded.ID || d.wasReplaced(recorded)):
 		return dead(target.Address, "its container is gone"), nil
 	}
 	result, err := d.provider.Exec(target.Context(ctx), target.ID, request)
 	return d.judge(ctx, target, request, result, err), nil
+}
+
+// deadIfDeclared tells a wrong address from a container that was applied but has left no trace,
+// because it was skipped or its reset failed. A harness must reset that one, not try again.
+func (d *Deployment) deadIfDeclared(text string, unknown error) (ExecOutcome, error) {
+	applied, err := d.applied()
+	if err != nil {
+		return ExecOutcome{}, unknown
+	}
+	resolved, err := d.restore(applied[0], providers.Address{}, d.storedOrNew)
+	if err != nil {
+		return ExecOutcome{}, unknown
+	}
+	var declared []Target
+	for i := range resolved.Resources {
+		if resource := &resolved.Resources[i]; resource.Container != nil {
+			declared = append(declared, Target{Address: resource.Address})
+		}
+	}
+	target, err := pick(text, declared)
+	if err != nil {
+		return ExecOutcome{}, unknown
+	}
+	return dead(target.Address, "it has no container now"), nil
 }
 
 // wasReplaced reports whether a reset or an apply took the container while the command may
@@ -126,7 +150,7 @@ func (d *Deployment) execBeside(ctx context.Context, text, image string, request
 	holdings := plan.Inventory(d.state.Records(), objects)
 	address, err := findAddress(text, addressesOfTargets(workloads(holdings)))
 	if err != nil {
-		return ExecOutcome{}, err
+		return d.deadIfDeclared(text, err)
 	}
 	host, err := hostFor(address, holdings)
 	if err != nil {

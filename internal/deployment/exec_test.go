@@ -128,3 +128,17 @@ func TestThrowawayContainersKeepTheJournalSmall(t *testing.T) {
 		c.expectNoChanges()
 	})
 }
+
+func TestAContainerThatWasNeverMadeIsDeadAndNoWrongAddress(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		c.must(c.apply())
+		c.failing(providertest.OpCreate, providertest.Fault{Stage: providertest.Dropped, Err: providers.ErrRefused})
+		c.expectError(c.reset("agent.0"), "refused")
+		for _, image := range []string{"", "tools"} {
+			c.expectReason("agent.0", image, deployment.ReasonSandboxDead)
+			c.expectReason("agent.0.db", image, deployment.ReasonSandboxDead)
+			_, err := c.exec("agent.2", image)
+			c.expectError(err, "nothing is at")
+		}
+	})
+}
