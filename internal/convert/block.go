@@ -8,7 +8,7 @@ import (
 	"unicode"
 
 	"github.com/mitchellh/go-wordwrap"
-	"go.yaml.in/yaml/v4"
+	"gopkg.in/yaml.v3"
 )
 
 const (

@@ -3,6 +3,9 @@
 // compose-go merges and checks the files, with each interpolation held as a placeholder. The
 // result is taken apart key by key, and whatever no rule takes is left as a comment and a
 // warning, so that nothing is dropped silently, not even a key that Compose adds later.
+//
+// compose-go is held at v2.6. Later versions import a JSON Schema library that compiles its
+// metaschemas when the program starts, which would add milliseconds to every exec.
 package convert
 
 import (

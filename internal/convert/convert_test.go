@@ -179,6 +179,7 @@ func TestSettings(t *testing.T) {
 		{`extra_hosts: {a: ["::1", "10.0.0.1"]}`, `a = "::1"`, "first address"},
 		{`build: "https://example.com/app.git"`, `context = "./s"`, "checkout"},
 		{`x-note: "line\nservice \"evil\" {}"`, `#   service "evil" {}`, "extension"},
+		{`newer_key: [a]`, `# Not converted: newer_key: # - a`, "not checked against"},
 		{`volumes_from: [other], pid: host`, `# Not converted: pid: host`, "volumes_from"},
 	} {
 		t.Run(test.settings, func(t *testing.T) {
@@ -202,12 +203,12 @@ func TestBadInput(t *testing.T) {
 		"- a":                           "must be a mapping",
 		"services: {}":                  "has none",
 		"services: {s: {}}":             "neither an image nor a build",
-		"services: {s: {imag: i}}":      "imag",
+		"services: {s: {image: [i]}}":   "must be a string",
 		"services: {s: {image: ${X}}":   "compose.yaml",
 		"services: {s: {image: '${X'}}": "write $$",
 		"services: {s: {image: i, depends_on: [db]}}":     `"db", which is not a service`,
 		"services: {s: {image: i, networks: [n]}}":        `"n", which is not declared`,
-		"services: {s: {image: i, volumes: ['data:/v']}}":    `"data", which is not declared`,
+		"services: {s: {image: i, volumes: ['data:/v']}}": `"data", which is not declared`,
 		"services: {s: {image: i, secrets: [k]}}":         `"k", which is not among the secrets`,
 		"services: {s: {image: i, command: 'a \"b'}}":     "can't be split",
 		"services: {s: {image: i, ports: ['http:http']}}": "http",

@@ -16,7 +16,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/tree"
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/sirupsen/logrus"
-	"go.yaml.in/yaml/v4"
+	"gopkg.in/yaml.v3"
 
 	"github.com/sandform/sandform/internal/config/textfile"
 )
@@ -41,17 +41,29 @@ func (c *converter) load() (model *node, order []string, err error) {
 			return nil, nil, err
 		}
 		text, err := textfile.Decode(data)
+		if err == nil {
+			order, err = appendServices(order, text)
+		}
 		if err != nil {
 			return nil, nil, fmt.Errorf("%s: %w", path, err)
 		}
 		details.ConfigFiles = append(details.ConfigFiles, types.ConfigFile{Filename: path, Content: text})
-		order = append(order, serviceOrder(text)...)
 	}
-	values, err := c.merge(details)
+	values, err := c.merge(details, true)
+	// A key that the schema lacks may be a newer one, and is left as a comment like any other.
+	// compose-go has no type for this error.
+	if err != nil && strings.Contains(err.Error(), "Additional property") {
+		if lax, laxErr := c.merge(details, false); laxErr == nil {
+			c.top.note("", "a key is not known to this converter, so the files were not checked against Compose's schema")
+			c.top.standAlone()
+			values, err = lax, nil
+			delete(values, "version")
+		}
+	}
 	return &node{values: values}, order, err
 }
 
-func (c *converter) merge(details types.ConfigDetails) (values map[string]any, err error) {
+func (c *converter) merge(details types.ConfigDetails, validate bool) (values map[string]any, err error) {
 	defer func() { // compose-go asserts the types of some values before it validates them
 		if fault := recover(); fault != nil {
 			err = fmt.Errorf("%s is not a valid Compose file: %v", details.ConfigFiles[0].Filename, fault)
@@ -60,6 +72,7 @@ func (c *converter) merge(details types.ConfigDetails) (values map[string]any, e
 	quietLoader()
 	values, err = loader.LoadModelWithContext(context.Background(), details, func(o *loader.Options) {
 		o.SetProjectName("converted", true)
+		o.SkipValidation = !validate
 		o.SkipNormalization, o.SkipDefaultValues, o.ResolvePaths = true, true, false
 		o.Interpolate = &interpolation.Options{Substitute: c.variables.hold, LookupValue: noValue, TypeCastMapping: c.casts()}
 	})
@@ -81,7 +94,7 @@ func (c *converter) casts() map[tree.Path]interpolation.Cast {
 		"name", "include.[]", "include.[].path", "include.[].path.[]", "networks.*.external", "volumes.*.external",
 		"services.*.extends", "services.*.extends.*", "services.*.pull_policy", "services.*.cgroup", "services.*.depends_on.[]",
 		"services.*.depends_on.*.*", "services.*.networks.[]", "services.*.ports.[].host_ip",
-"services.*.volumes.[].type", "services.*.volumes.[].bind.*",
+		"services.*.volumes.[].type", "services.*.volumes.[].bind.*",
 	} {
 		casts[path] = func(text string) (any, error) {
 			fixed := c.freeze(c.top, string(path), text)
@@ -152,16 +165,21 @@ func (c *converter) readDotenv(paths []string) error {
 	return nil
 }
 
-// serviceOrder is empty for a file that can't be parsed: the loader has the better message.
-func serviceOrder(text []byte) (names []string) {
+// appendServices adds the names of a file's services, in the order that the loader's maps lose.
+func appendServices(names []string, text []byte) ([]string, error) {
+	// Decoding it all first refuses aliases that multiply without bound, which the loader would follow.
+	var whole any
+	if err := yaml.Unmarshal(text, &whole); err != nil {
+		return nil, err
+	}
 	var file struct {
 		Services yaml.Node `yaml:"services"`
 	}
 	if yaml.Unmarshal(text, &file) != nil {
-		return nil
+		return nil, errors.New("the top level must be a mapping")
 	}
 	for i := 0; i < len(file.Services.Content); i += 2 {
 		names = append(names, file.Services.Content[i].Value)
 	}
-	return names
+	return names, nil
 }
