@@ -77,11 +77,8 @@ func (p *Provider) loadHelper(ctx context.Context, tag string, program *program)
 		return p.failed("load the helper image", err)
 	}
 	defer func() { _ = answer.Body.Close() }()
-	for messages := json.NewDecoder(answer.Body); messages.More(); {
-		var message struct{ Error string }
-		if err := messages.Decode(&message); err != nil || message.Error != "" {
-			return fmt.Errorf("can't load the helper image: %w", cmp.Or(err, errors.New(message.Error)))
-		}
+	if err := readMessages(answer.Body, func(*streamMessage) {}); err != nil {
+		return fmt.Errorf("can't load the helper image: %w", err)
 	}
 	return nil
 }
