@@ -155,11 +155,12 @@ volume "borrowed" { external = "` + p.Path("data") + `" }
 sandbox "box" {
   image = IMAGE
   LIMITS
-  mount "/etc" { volume = volume.own }
+  mount "/bin" { volume = volume.own }
+  mount "/dev/full" { source = "/dev/full" }
   mount "/tmp" { volume = volume.borrowed }
 }`)
 	p.Apply()
-	p.expectSh("box", "grep -c nobody /etc/passwd; cat /tmp/file", "1\nborrowed")
+	p.expectSh("box", "grep -c ' /bin ' /proc/mounts; head -c 3 /dev/full | wc -c; cat /tmp/file", "1\n3\nborrowed")
 	p.destroyCleanly()
 	p.Read("data/file")
 }

@@ -226,6 +226,9 @@ func (a *adapter) ulimits(c *providers.Container) {
 var harmlessOptions = []string{"no-new-privileges", "no-new-privileges=true", "seccomp=unconfined", "apparmor=unconfined", "label=disable"}
 
 func (a *adapter) isolation(c *providers.Container) {
+	for _, mount := range c.Mounts {
+		a.unsupportedIf(filepath.Clean(mount.Target) == "/etc", "mount."+mount.Target)
+	}
 	a.unsupportedIf(c.Privileged, "privileged")
 	a.unsupportedIf(len(c.Devices) > 0, "devices")
 	a.unsupportedIf(len(c.Sysctls) > 0, "sysctls")

@@ -60,7 +60,8 @@ func TestWhatCannotBeHonouredIsNamed(t *testing.T) {
 		"extra_hosts": {ExtraHosts: map[string]string{"host": hostGateway}},
 		"port.dns":    {Ports: []providers.Port{{Name: "dns", Container: 53, Protocol: "udp"}}},
 		"egress?":     {Networks: addresses{opened}}, "user?": {User: "nobody"}, "init?": {Init: new(false)},
-		"file./x?": {Files: []providers.File{{Target: "/x", Owner: "12:34"}, {Target: "/y", Owner: "root"}}},
+		"mount./etc": {Mounts: []providers.Mount{{Target: "/etc", Tmpfs: 1}, {Target: "/etc/app", Tmpfs: 1}}},
+		"file./x?":   {Files: []providers.File{{Target: "/x", Owner: "12:34"}, {Target: "/y", Owner: "root"}}},
 	}
 	for _, setting := range slices.Sorted(maps.Keys(cases)) {
 		if got := objections(delegatedHost(), new(cases[setting])); !slices.Equal(got, []string{setting}) {

@@ -46,6 +46,7 @@ var support = map[string]providers.Support{
 	"gpus":         {Note: `Only "all", through Apptainer's --nv.`},
 	"user":         {Note: "Without root, every user in a container owns all its files, and the plan warns."},
 	"file":         {Note: "Without root, owner has no effect, and the plan warns."},
+	"mount":        {Note: "Not over the whole of /etc."},
 	"init":         {Note: "A container always has one."},
 	"restart":      {Note: "Not after a reboot."},
 	"cap_add":      {Note: "The defaults are Docker's without MKNOD and NET_RAW. Without root, capabilities count only inside the container."},

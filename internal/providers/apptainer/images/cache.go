@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"golang.org/x/sys/unix"
 
 	"github.com/sandform/sandform/internal/providers"
 	"github.com/sandform/sandform/internal/providers/apptainer/disk"
@@ -185,7 +184,7 @@ func (c Cache) convertOnce(ctx context.Context, found content, progress func(pro
 		return err
 	}
 	// Or a power cut could leave an image of empty files in the cache for good.
-	if err := unix.Syncfs(int(lock.Fd())); err != nil {
+	if err := syncFiles(work.result()); err != nil {
 		return err
 	}
 	return os.Rename(work.result(), folder)

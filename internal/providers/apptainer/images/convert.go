@@ -5,13 +5,17 @@ package images
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sandform/sandform/internal/providers"
 )
@@ -68,6 +72,26 @@ func (c *conversion) apptainer(args ...string) ([]byte, error) {
 func (c *conversion) build(from string) error {
 	_, err := c.apptainer("build", "--sandbox", c.root(), from)
 	return err
+}
+
+// syncFiles syncs many at a time, which lets the file system commit them together. Syncing
+// the whole file system would wait for every other writer on it.
+func syncFiles(root string) error {
+	var group errgroup.Group
+	group.SetLimit(64)
+	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			group.Go(func() error {
+				file, err := os.Open(path)
+				if err != nil {
+					return nil //nolint:nilerr // an image may have files that not even their owner can read
+				}
+				return errors.Join(file.Sync(), file.Close())
+			})
+		}
+		return nil
+	})
+	return errors.Join(err, group.Wait())
 }
 
 // confirm catches a source that changed between the taking of its digest and its conversion.

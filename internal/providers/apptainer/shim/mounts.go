@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -70,7 +71,7 @@ func mountAt(source, target, kind string, flags uintptr, options string) error {
 	return nil
 }
 
-// mountLayer puts the writable layer on the image, and reports whether the kernel allowed that.
+// mountLayer puts the writable layer on the image, and reports whether that is done or left to Apptainer.
 // Apptainer's own kernel overlay lacks userxattr, and without it an ordinary user gets an I/O
 // error on replacing a folder of the image.
 func mountLayer(spec *Spec) (bool, error) {
@@ -93,12 +94,29 @@ func mountLayer(spec *Spec) (bool, error) {
 		return false, err
 	}
 	options := "lowerdir=" + lower + ",upperdir=" + layerDir + "/upper,workdir=" + work
+	inKernel := options
 	if spec.SingleUser {
-		options += ",userxattr"
+		inKernel += ",userxattr"
 	}
 	// The layer goes with its container, so its end need not sync the disk below.
-	return unix.Mount("overlay", rootDir, "overlay", 0, options+",volatile") == nil ||
-		unix.Mount("overlay", rootDir, "overlay", 0, options) == nil, nil
+	if mountAt("overlay", rootDir, "overlay", 0, inKernel+",volatile") == nil {
+		return true, nil
+	}
+	if kernelErr := mountAt("overlay", rootDir, "overlay", 0, inKernel); kernelErr != nil {
+		if err := mountWithFUSE(spec, options); err != nil {
+			return false, refuse(fmt.Errorf("%s can't hold a writable layer, so set the provider's scratch to a local disk: %w; %w", spec.Dir, kernelErr, err))
+		}
+	}
+	return true, nil
+}
+
+// mountWithFUSE leaves a daemon in the supervisor's PID namespace. Apptainer's packages bring the program.
+func mountWithFUSE(spec *Spec, options string) error {
+	program, err := lookPath("fuse-overlayfs", filepath.Join(spec.Apptainer, "../../libexec/apptainer/bin")+":"+spec.Path)
+	if err != nil {
+		return err
+	}
+	return runHelper(exec.Command(program, "-o", options, rootDir))
 }
 
 // makeMountPoints makes each target in the root, or in the mount that it lies in.
