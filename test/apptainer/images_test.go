@@ -115,6 +115,15 @@ func TestASIFAndAFolder(t *testing.T) {
 	p.expectSh("box", "cat /etc/version", "later")
 }
 
+func TestANativeImageWithNoShellAtItsUsualPlace(t *testing.T) {
+	p := sharedProject(t, strings.Replace(serviceOf("./root"), "networks", "tty = true\nready { log = \"from the image /dev/pts\" }\nnetworks", 1))
+	p.Write("root/.singularity.d/env/90-environment.sh", "export GREETING='from the image'\n")
+	p.Write("root/.singularity.d/runscript", "#!/bin/ash\necho $GREETING $(tty); exec sleep 9999\n")
+	p.run("sh", "-c", `tar -xOf "$0" layer.tar | tar -xC root && rm root/bin/sh && chmod +x root/.singularity.d/runscript`, p.archive)
+	p.Apply()
+	p.OK("exec", "app", "--", "env").ExpectStdout("GREETING=from the image")
+}
+
 func TestADaemonsImage(t *testing.T) {
 	if os.Getenv("SANDFORM_TEST_DOCKER") == "" {
 		t.Skip("needs Docker as well")
