@@ -34,8 +34,12 @@ func (a *Applier) newAttempt(o *order) (state.Record, providers.Request) {
 		record.Spec = nil // never compared, and a caller's environment may hold secrets
 		record.After = append(record.After, o.after...)
 	}
+	labels := a.labels(o, &record)
+	if container := o.resource.Container; container != nil && container.Job {
+		record.Success = state.SuccessOf(labels) // it counts once the record is ready
+	}
 	return record, providers.Request{
-		Name: record.Name, Class: class, Labels: a.labels(o, &record),
+		Name: record.Name, Class: class, Labels: labels,
 		Resource: withLimitsInEnv(*o.resource), ImageID: o.imageID, Bound: o.bindings,
 	}
 }

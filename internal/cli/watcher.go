@@ -40,6 +40,9 @@ func (a *App) startWatcher(d *deployment.Deployment) (*watcher, error) {
 	w := &a.where
 	cmd := exec.Command(self, watchCommandName, "-deployment", d.ID(), "-state", d.StateDir(), "-provider", d.ProviderName(),
 		"-engine-timeout", w.engineTimeout.String(), "-settle-timeout", w.settleTimeout.String())
+	if project := d.Project(); project != "" {
+		cmd.Args = append(cmd.Args, "-project", project) // state may be deleted by then
+	}
 	// In a session of its own, it outlives a kill of our process group. It holds none of our
 	// streams, so nobody who reads them waits for it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

@@ -187,6 +187,9 @@ func (d *Deployment) chooseProvider(declared *config.Module) (string, error) {
 // ID is the value of the deployment's label.
 func (d *Deployment) ID() string { return d.id }
 
+// Project is the value of the project label; empty if there is none.
+func (d *Deployment) Project() string { return d.project }
+
 // StateDir is the folder that holds this and other deployments' state.
 func (d *Deployment) StateDir() string { return d.root }
 

@@ -115,6 +115,8 @@ func statusOf(h *plan.Holding) ResourceStatus {
 		if record.Cause != "" {
 			r.Detail += ": " + record.Cause
 		}
+	case object == nil && record.Success != nil:
+		r.Status, r.Detail = StatusDone, "its container was removed outside sandform"
 	case object == nil:
 		r.Status, r.Detail = StatusMissing, "it was removed outside sandform"
 	case h.Placeholder() || object.State == providers.StateCreated:

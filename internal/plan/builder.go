@@ -45,6 +45,7 @@ func newBuilder(in *Input) *builder {
 	for i := range in.Desired {
 		b.desired[in.Desired[i].Address] = &in.Desired[i]
 	}
+	b.recallJobs()
 	addresses := make([]providers.Address, len(in.Desired))
 	for i := range in.Desired {
 		addresses[i] = in.Desired[i].Address
@@ -54,6 +55,23 @@ func newBuilder(in *Input) *builder {
 		b.order = append(b.order, b.desired[address])
 	}
 	return b
+}
+
+// recallJobs stands in for the pruned containers of declared jobs that succeeded. If nothing
+// recorded is left at all, the deployment was destroyed from elsewhere, and its jobs are owed again.
+func (b *builder) recallJobs() {
+	if !slices.ContainsFunc(b.holdings, func(h Holding) bool { return h.Recorded && h.Object != nil }) {
+		return
+	}
+	for address, at := range b.first {
+		h := &b.holdings[at]
+		if r := &h.Record; h.Object == nil && !r.Tainted() && r.Success != nil && b.desired[address] != nil {
+			h.Object = &providers.Object{
+				Class: r.Class, ID: r.ID, Name: r.Name, State: providers.StateExited, ImageID: r.ImageID,
+				Labels: providers.Labels{providers.LabelAttempt: r.Attempt, providers.LabelSpec: r.Success.Spec, providers.LabelUses: r.Success.Uses},
+			}
+		}
+	}
 }
 
 // Needs lists what must be there before a resource starts, and so must outlive it.
@@ -141,6 +159,9 @@ func (b *builder) renew(resource *providers.Resource, old *Holding, v verdict) {
 // maintain plans what an object that stays still needs.
 func (b *builder) maintain(s *subject) {
 	current := RecordFor(s.resource, s.Record)
+	if isJob(s.resource) {
+		current.Success = state.SuccessOf(s.Object.Labels) // it counts once the record is ready
+	}
 	step := Step{Address: current.Address, Action: Update, Class: current.Class, Resource: s.resource}
 	step.Changes = s.limitChanges()
 	step.Resize = len(step.Changes) > 0 || s.Object.State == providers.StateExited && s.resource.Budget != nil

@@ -84,7 +84,7 @@ func TestOneApplyConverges(t *testing.T) {
 		if again := plan.Build(w.Input); len(again.Steps) > 0 || len(again.Refresh) > 0 {
 			t.Fatalf("the next plan refreshes %v and is\n%s", again.Refresh, transcript(again))
 		}
-		if len(w.Observed) != len(w.Desired) || len(w.Recorded) != len(w.Desired) {
+		if len(w.Observed)+w.prunedJobs() != len(w.Desired) || len(w.Recorded) != len(w.Desired) {
 			t.Fatalf("%d objects and %d records stand for %d resources", len(w.Observed), len(w.Recorded), len(w.Desired))
 		}
 	})
@@ -94,6 +94,9 @@ func TestLostStateIsRebuiltByAdoptionAlone(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := troubledWorld(t)
 		w.apply(plan.Build(w.Input))
+		if w.prunedJobs() > 0 {
+			t.Skip("a job that loses both its record and its container runs again")
+		}
 		w.Recorded = nil
 		p := plan.Build(w.Input)
 		if len(p.Steps) != len(w.Desired) || slices.ContainsFunc(p.Steps, func(s plan.Step) bool { return s.Action != plan.Adopt }) {

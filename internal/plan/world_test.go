@@ -164,11 +164,21 @@ func (w *world) make(resource *providers.Resource, standing map[providers.Addres
 	}
 	if container := resource.Container; container != nil {
 		if object.ImageID = w.Images[plan.ImageOf(container)].ID; container.Job {
-			object.State = providers.StateExited
+			object.State, record.Success = providers.StateExited, state.SuccessOf(object.Labels)
 		}
 	}
 	standing[resource.Address] = providers.Binding{Ref: object.Ref()}
 	w.put(record)
+}
+
+// prunedJobs counts the jobs whose success only state remembers.
+func (w *world) prunedJobs() (count int) {
+	for _, h := range plan.Inventory(w.Recorded, w.Observed) {
+		if h.Object == nil && h.Record.Success != nil {
+			count++
+		}
+	}
+	return count
 }
 
 // transcript leaves out the fields of what is new.

@@ -46,8 +46,21 @@ type Record struct {
 	StopTimeout time.Duration `json:"stop_timeout_ns,omitempty"`
 	// Owner is the process that a throwaway container lives for.
 	Owner string `json:"owner,omitempty"`
+	// Success lets a ready record vouch for a job whose stopped container has been pruned.
+	Success *Success `json:"success,omitempty"`
 	// Cause is why the record was left tainted, if that could be written down.
 	Cause string `json:"cause,omitempty"`
+}
+
+// Success has the labels that say which spec a job ran, and on top of what.
+type Success struct {
+	Spec string `json:"spec"`
+	Uses string `json:"uses,omitempty"`
+}
+
+// SuccessOf takes them from a job's labels.
+func SuccessOf(labels providers.Labels) *Success {
+	return &Success{Spec: labels[providers.LabelSpec], Uses: labels[providers.LabelUses]}
 }
 
 // Tainted reports whether the object's fate is unconfirmed.

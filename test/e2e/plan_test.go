@@ -135,6 +135,10 @@ func TestAJobRunsOnceUnlessItFailsOrItsGroundIsNew(t *testing.T) {
 	p.Apply()
 	expectRuns("2", "done")
 
+	p.Engine.Remove(t, p.Object(testenv.Container, "job.migrate")) // as a prune does
+	p.ExpectNoChanges()
+	expectRuns("2", "done")
+
 	// The job is owed a run although the apply that replaced its database did not get to it.
 	p.Apply("-var", "version=2", "-target", "db")
 	expectSteps(p, map[string]string{"job.migrate": "replace"}, "-var", "version=2")

@@ -130,6 +130,12 @@ func (s *scheduler) checkAgreement() {
 	}
 	records := slices.DeleteFunc(s.ledger.Records(), func(r state.Record) bool { return outside(r.Address) })
 	objects := slices.DeleteFunc(s.ours(), func(o providers.Object) bool { return outside(o.Address()) || s.landedUnseen(&o, records) })
+	for i := range s.prunedJobs {
+		// The one record that may outlive its object is that of a job that is not to run again.
+		if _, remembered := recordOf(records, &s.prunedJobs[i]); remembered {
+			objects = append(objects, s.prunedJobs[i])
+		}
+	}
 	if len(records) != len(declared) || len(objects) != len(declared) {
 		s.report(successIsTrue, "%d resources are declared, %d recorded, and %d exist", len(declared), len(records), len(objects))
 	}

@@ -30,6 +30,8 @@ type world struct {
 	adjust func(*apply.Config)
 
 	foreign []providers.Ref
+	// prunedJobs succeeded, and then lost their container behind our back.
+	prunedJobs []providers.Object
 	// late has the attempts whose create may land after its record is gone.
 	late map[string]bool
 	// forgotten has the attempts that were recorded when the ledger was deleted.
@@ -142,6 +144,9 @@ func (w *world) drift(object providers.Object) {
 	switch kind := w.random.IntN(3); {
 	case kind == 0 || object.Limits == nil || object.State != providers.StateRunning:
 		w.engine.Erase(object.Ref())
+		if object.Address().Kind() == providers.KindJob && object.State == providers.StateExited && object.ExitCode == 0 {
+			w.prunedJobs = append(w.prunedJobs, object)
+		}
 	case kind == 1:
 		w.engine.Kill(object.Ref())
 	default:
