@@ -29,7 +29,8 @@ packaged=$work/deb/usr/bin/sandform
 ! ldd "$packaged" &>/dev/null || die "the packaged binary is not static"
 expect_version "$packaged" "${version#v}"
 
-GOBIN=$work/bin go install .
+# Go stamps the version from git, unless this machine's GOFLAGS turn that off.
+GOBIN=$work/bin go install -buildvcs=true .
 installed=$work/bin/sandform
 stamped=$(go version -m "$installed" | awk '$1 == "mod" { print $3 }')
 [[ $stamped == v* ]] || die "go install recorded the version '$stamped'"
