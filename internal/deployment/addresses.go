@@ -38,12 +38,14 @@ func findAddress(text string, known []providers.Address) (providers.Address, err
 		return address, nil
 	}
 	scopes := scopesOf(known)
-	short := strings.NewReplacer(`["`, ".", `"]`, "", "[", ".", "]", "").Replace(text)
+	dotted := strings.NewReplacer(`["`, ".", `"]`, "", "[", ".", "]", "").Replace
+	short := dotted(text)
 	for _, spelled := range []func(providers.Address) bool{
 		func(a providers.Address) bool { return a.Short() == text },
 		func(a providers.Address) bool { return a.Short() == short },
 		// A shell takes the quotes out of sandbox.agent["a"].
 		func(a providers.Address) bool { return strings.ReplaceAll(a.String(), `"`, "") == text },
+		func(a providers.Address) bool { return dotted(a.String()) == short },
 		func(a providers.Address) bool {
 			return a.InSandbox() && a.Part == "" && a.Block.Name == text && a.Block.Key == providers.Key{}
 		},
@@ -54,7 +56,7 @@ func findAddress(text string, known []providers.Address) (providers.Address, err
 				matches = append(matches, scope)
 			}
 		}
-		if len(matches) == 1 {
+		if matches = withoutNamesakeSecrets(matches); len(matches) == 1 {
 			return matches[0], nil
 		}
 		if len(matches) > 1 {
@@ -62,6 +64,18 @@ func findAddress(text string, known []providers.Address) (providers.Address, err
 		}
 	}
 	return providers.Address{}, unknownAddress(text, scopes)
+}
+
+// withoutNamesakeSecrets drops each secret that is named after a container beside it, as
+// passwords are, so that a short form means the same to every command.
+func withoutNamesakeSecrets(matches []providers.Address) []providers.Address {
+	taken := map[string]bool{}
+	for _, match := range matches {
+		if kind := match.Kind(); kind == providers.KindSandbox || kind == providers.KindService || kind == providers.KindJob {
+			taken[match.Short()] = true
+		}
+	}
+	return slices.DeleteFunc(matches, func(a providers.Address) bool { return a.Kind() == providers.KindSecret && taken[a.Short()] })
 }
 
 // scopesOf lists the addresses with all that contain them.
