@@ -74,6 +74,25 @@ func (d *Deployment) recordedTarget(text string) (Target, bool) {
 	return target, err == nil
 }
 
+// declaredContainers lists the containers of what was last applied; none if that is unknown.
+func (d *Deployment) declaredContainers() []Target {
+	applied, err := d.applied()
+	if err != nil {
+		return nil
+	}
+	resolved, err := d.restore(applied[0], providers.Address{}, d.storedOrNew)
+	if err != nil {
+		return nil
+	}
+	var declared []Target
+	for i := range resolved.Resources {
+		if resource := &resolved.Resources[i]; resource.Container != nil {
+			declared = append(declared, Target{Address: resource.Address})
+		}
+	}
+	return declared
+}
+
 // probedTarget asks the engine too, for when state is lost or behind.
 func (d *Deployment) probedTarget(ctx context.Context, text string) (target Target, probeErr, addressErr error) {
 	objects, err := d.probe(ctx, true)

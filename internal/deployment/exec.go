@@ -75,21 +75,7 @@ func (d *Deployment) Exec(ctx context.Context, text, image string, request provi
 // deadIfDeclared tells a wrong address from a container that was applied but has left no trace,
 // because it was skipped or its reset failed. A harness must reset that one, not try again.
 func (d *Deployment) deadIfDeclared(text string, unknown error) (ExecOutcome, error) {
-	applied, err := d.applied()
-	if err != nil {
-		return ExecOutcome{}, unknown
-	}
-	resolved, err := d.restore(applied[0], providers.Address{}, d.storedOrNew)
-	if err != nil {
-		return ExecOutcome{}, unknown
-	}
-	var declared []Target
-	for i := range resolved.Resources {
-		if resource := &resolved.Resources[i]; resource.Container != nil {
-			declared = append(declared, Target{Address: resource.Address})
-		}
-	}
-	target, err := pick(text, declared)
+	target, err := pick(text, d.declaredContainers())
 	if err != nil {
 		return ExecOutcome{}, unknown
 	}

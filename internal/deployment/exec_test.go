@@ -142,3 +142,21 @@ func TestAContainerThatWasNeverMadeIsDeadAndNoWrongAddress(t *testing.T) {
 		}
 	})
 }
+
+func TestASkippedContainerIsMissingAndDead(t *testing.T) {
+	const source = `
+sandbox "agent" {
+  image      = "python"
+  depends_on = [job.seed]
+  job "seed" { image = "python" }
+}`
+	withCheckout(t, source, func(c *checkout) {
+		c.engine.Behave = func(providers.Request) providertest.Behaviour { return providertest.Behaviour{ExitCode: 2} }
+		c.expectError(c.apply(), "exited with code 2")
+		statuses := c.statuses()
+		c.expect("the statuses", []string{statuses["sandbox.agent"], statuses["sandbox.agent.job.seed"]}, "[missing failed]")
+		c.expectReason("agent", "", deployment.ReasonSandboxDead)
+		c.must(c.destroy())
+		c.expect("resources after destroy", len(c.statuses()), 0)
+	})
+}

@@ -73,7 +73,9 @@ func (d *Deployment) Status(ctx context.Context, usage bool) (*Status, error) {
 	if err := d.addPins(ctx, status.Resources); err != nil {
 		return nil, err
 	}
-	status.Resources = withFailures(status.Resources, d.state.Failures())
+	if failures := d.state.Failures(); len(failures) > 0 {
+		status.Resources = withAbsent(status.Resources, failures, d.declaredContainers())
+	}
 	return status, nil
 }
 
@@ -152,24 +154,28 @@ func kindOf(record *state.Record) string {
 	}
 }
 
-// withFailures adds the containers that failed and were removed.
-func withFailures(resources []ResourceStatus, failures []state.Failure) []ResourceStatus {
+// withAbsent adds the containers that failed and were removed, and those that were skipped.
+func withAbsent(resources []ResourceStatus, failures []state.Failure, declared []Target) []ResourceStatus {
 	listed := make(map[providers.Address]bool, len(resources))
 	for i := range resources {
 		listed[resources[i].Address] = true
 	}
+	add := func(r ResourceStatus) {
+		if !listed[r.Address] {
+			listed[r.Address] = true
+			r.Kind = kindOf(&state.Record{Address: r.Address, Class: providers.ClassContainer})
+			resources = append(resources, r)
+		}
+	}
 	for _, failure := range failures {
-		if listed[failure.Address] {
-			continue
-		}
-		r := ResourceStatus{
-			Address: failure.Address, Kind: kindOf(&state.Record{Address: failure.Address, Class: providers.ClassContainer}),
-			Status: StatusMissing, Detail: failure.Cause, ExitCode: failure.ExitCode, OOMKilled: failure.OOMKilled,
-		}
+		r := ResourceStatus{Address: failure.Address, Status: StatusMissing, Detail: failure.Cause, ExitCode: failure.ExitCode, OOMKilled: failure.OOMKilled}
 		if failure.Address.Kind() == providers.KindJob {
 			r.Status = StatusFailed
 		}
-		resources = append(resources, r)
+		add(r)
+	}
+	for _, target := range declared {
+		add(ResourceStatus{Address: target.Address, Status: StatusMissing, Detail: "it was not made"})
 	}
 	slices.SortStableFunc(resources, func(a, b ResourceStatus) int { return a.Address.Compare(b.Address) })
 	return resources
