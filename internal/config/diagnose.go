@@ -1,8 +1,8 @@
 package config
 
 import (
-	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -46,11 +46,14 @@ func (c *Config) Diagnose(problems []providers.Problem) *Diagnostics {
 }
 
 func problemSummary(problem providers.Problem) string {
-	subject := cmp.Or(problem.Setting, "this block")
-	if problem.Warning {
-		return "The engine limits " + subject
+	subject := "this block"
+	if problem.Setting != "" {
+		subject = strconv.Quote(problem.Setting)
 	}
-	return "The engine can't honour " + subject
+	if problem.Warning {
+		return "Check " + subject
+	}
+	return "Can't honour " + subject
 }
 
 // withoutKeys is the message without the address that tells one copy's from another's.

@@ -294,4 +294,6 @@ service "top" { image = "i" }`))
 		contains(t, items[0].Detail, "and 2 more")
 	}
 	equal(t, c.Diagnose([]providers.Problem{{Message: "slow", Warning: true}}).HasErrors(), false)
+	lowered := c.Diagnose([]providers.Problem{{Setting: "cpu", Message: "cpu = 9 is lowered", Warning: true}}).Items()[0]
+	equal(t, lowered.Summary+": "+lowered.Detail, `Check "cpu": cpu = 9 is lowered.`)
 }

@@ -104,7 +104,8 @@ func sentence(err error) string { return asSentence(err.Error()) }
 
 func asSentence(text string) string {
 	first, size := utf8.DecodeRuneInString(text)
-	if word, _, _ := strings.Cut(text, " "); size > 0 && !strings.ContainsAny(word, "._/-[") { // names keep their case
+	word, rest, _ := strings.Cut(text, " ")
+	if isName := strings.ContainsAny(word, "._/-[") || strings.HasPrefix(rest, "= "); size > 0 && !isName {
 		text = string(unicode.ToUpper(first)) + text[size:]
 	}
 	if !strings.HasSuffix(text, ".") && !strings.HasSuffix(text, "?") {
