@@ -50,7 +50,7 @@ func newBuilder(in *Input) *builder {
 	for i := range in.Desired {
 		addresses[i] = in.Desired[i].Address
 	}
-	slices.SortFunc(addresses, providers.Address.Compare)
+	slices.SortFunc(addresses, secretsFirst)
 	for _, address := range NeedsFirst(addresses, func(a providers.Address) []providers.Address { return Needs(b.desired[a]) }) {
 		b.order = append(b.order, b.desired[address])
 	}
@@ -71,6 +71,19 @@ func (b *builder) recallJobs() {
 				Labels: providers.Labels{providers.LabelAttempt: r.Attempt, providers.LabelSpec: r.Success.Spec, providers.LabelUses: r.Success.Uses},
 			}
 		}
+	}
+}
+
+// secretsFirst puts a copy's secrets ahead of its containers, which wait for them.
+func secretsFirst(a, b providers.Address) int {
+	isSecret := a.Kind() == providers.KindSecret
+	switch {
+	case a.Copy() != b.Copy() || isSecret == (b.Kind() == providers.KindSecret):
+		return a.Compare(b)
+	case isSecret:
+		return -1
+	default:
+		return 1
 	}
 }
 
