@@ -161,6 +161,9 @@ func (a *App) destroyUnasked(ctx context.Context, options deployment.Options) er
 	if err != nil {
 		return fmt.Errorf("%w: deployment %s is left for `sandform gc`: %w", deployment.ErrMayLeak, d.ID(), err)
 	}
+	for _, address := range planned.Kept {
+		a.view.Notef("%s has keep = true, so it stays in deployment %s.", address, d.ID())
+	}
 	return a.carryOut(views.Summary{Verb: "Destroy"}, planned.Steps, func() *apply.Result {
 		return d.Apply(ctx, planned, deployment.ApplyOptions{Hurry: true})
 	})

@@ -79,6 +79,17 @@ func TestRunAlwaysDestroys(t *testing.T) {
 	run("--", "echo", "ran anyway").ExpectCode(125).ExpectStderr("job.broken").ExpectNoOutput("ran anyway")
 }
 
+func TestRunSaysWhereAKeptVolumeStays(t *testing.T) {
+	t.Parallel()
+	p := New(t, `project = "run"
+variable "keep" { default = true }
+volume "cache" { keep = var.keep }`)
+	name := testenv.UniqueName("kept")
+	p.OK("run", "-deployment", name, "--", "true").ExpectStderr("volume.cache", "stays in deployment "+name)
+	p.Apply("-deployment", name, "-var", "keep=false")
+	p.OK("destroy", "-deployment", name, "-auto-approve").ExpectOutput("1 removed")
+}
+
 func TestRunLeavesAnExistingDeploymentAlone(t *testing.T) {
 	t.Parallel()
 	p := New(t, `project = "run"`+oneAgent)
