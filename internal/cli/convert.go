@@ -13,7 +13,7 @@ func (a *App) convertCommand() *cobra.Command {
 	var sandbox string
 	cmd := &cobra.Command{
 		Use: "convert [FILE...]", Short: "Turn Compose files into HCL",
-		Long:    "Turn Compose files into HCL on standard output. With no FILE, read those that Compose would.\n" +
+		Long: "Turn Compose files into HCL on standard output. With no FILE, read those that Compose would.\n" +
 			"A FILE that ends in .env replaces the default one.",
 		Example: "  sandform convert compose.yaml compose.ci.yaml > sandform.hcl",
 	}
