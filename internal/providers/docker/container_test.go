@@ -191,3 +191,17 @@ func TestAMissingVolumeIsNotMadeAnew(t *testing.T) {
 		r.Errorf("the create gave %v, and left %q", err, r.listed())
 	}
 }
+
+func TestAStrangersContainerOfACommittedSandboxIsNotListed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, false)
+	snapshot := r.derive("true")
+	_, err := r.engine.Client.ContainerCreate(r.ctx, &container.Config{Image: snapshot}, nil, nil, nil, "")
+	r.must(err)
+	box := boxOf("box", "")
+	box.Container.Image = snapshot
+	r.must(r.engine.Client.ContainerRename(r.ctx, r.up(box).Ref.ID, testenv.UniqueName("renamed")))
+	if got := r.listed(); !slices.Equal(got, []string{"sandbox.box"}) {
+		r.Errorf("the deployment has %q, want only its own, renamed container", got)
+	}
+}

@@ -64,11 +64,29 @@ func (p *Provider) listContainers(ctx context.Context, query providers.Query) ([
 		return nil, err
 	}
 	return observeAll(found, func(summary container.Summary) (providers.Object, error) {
+		object := summaryObject(&summary)
+		if foreign, err := p.onlyInherits(ctx, &object); foreign || err != nil {
+			return providers.Object{}, err
+		}
 		if query.Brief {
-			return summaryObject(&summary), nil
+			return object, nil
 		}
 		return p.observeContainer(ctx, summary.ID)
 	})
+}
+
+// onlyInherits recognises somebody else's container of an image that was committed from one of ours,
+// and so passes its labels on. Ours have an attempt of their own and, unless renamed, their name.
+func (p *Provider) onlyInherits(ctx context.Context, found *providers.Object) (bool, error) {
+	ref := found.Ref()
+	if found.ImageID == "" || found.Name == providers.ObjectName(ref.Deployment, found.Address(), ref.Class, ref.Attempt) {
+		return false, nil
+	}
+	image, err := p.client.ImageInspect(ctx, found.ImageID)
+	if err != nil || image.Config == nil {
+		return false, ignoreNotFound(p.failed("inspect the image of container "+found.Name, err))
+	}
+	return ref.Attempt != "" && image.Config.Labels[providers.LabelAttempt] == ref.Attempt, nil
 }
 
 func (p *Provider) listNetworks(ctx context.Context, filter filters.Args) ([]providers.Object, error) {
@@ -133,7 +151,7 @@ func (p *Provider) observeVolume(ctx context.Context, found *volume.Volume, brie
 	return object, err
 }
 
-// observeAll looks at several objects at once, and leaves out those that went since the list.
+// observeAll looks at several objects at once. It leaves out those that went since the list, and empty ones.
 func observeAll[T any](items []T, observe func(T) (providers.Object, error)) ([]providers.Object, error) {
 	objects := make([]providers.Object, len(items))
 	var group errgroup.Group
