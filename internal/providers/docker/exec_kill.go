@@ -94,7 +94,7 @@ func (f family) kill() error {
 	members := map[int]bool{}
 	var failure error
 	signal := func(pid int, signal syscall.Signal) {
-		if err := syscall.Kill(pid, signal); err != nil && !errors.Is(err, syscall.ESRCH) {
+		if err := f.signal(pid, signal); err != nil {
 			failure = fmt.Errorf("can't signal process %d: %w", pid, err)
 		}
 	}
@@ -112,6 +112,23 @@ func (f family) kill() error {
 		signal(pid, syscall.SIGKILL)
 	}
 	return failure
+}
+
+// signal takes hold of the process before it checks it: a member may have ended since it was seen,
+// and its pid have passed to a process of the host.
+func (f family) signal(pid int, signal syscall.Signal) error {
+	process, err := os.FindProcess(pid)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = process.Release() }()
+	if !inContainer(pid, f.container) {
+		return nil
+	}
+	if err := process.Signal(signal); !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	return nil
 }
 
 // leaderOutputs names the pipes that the engine gave the command.

@@ -3,7 +3,9 @@ package docker
 import (
 	"context"
 	"errors"
+	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/sandform/sandform/internal/providers"
@@ -65,6 +67,18 @@ func TestEndingACommandKillsItsFamilyAndNoOther(t *testing.T) {
 			r.Errorf("the other command ended with %+v", got)
 		}
 	})
+}
+
+func TestAPidOutsideTheContainerIsNeverSignalled(t *testing.T) {
+	outsider := exec.CommandContext(t.Context(), "cat")
+	input, err := outsider.StdinPipe()
+	if err := errors.Join(err, outsider.Start()); err != nil {
+		t.Fatal(err)
+	}
+	signalErr := family{container: strings.Repeat("a", 64)}.signal(outsider.Process.Pid, syscall.SIGKILL)
+	if err := errors.Join(signalErr, input.Close(), outsider.Wait()); err != nil {
+		t.Errorf("the outsider did not end by itself: %v", err)
+	}
 }
 
 func TestMemoryIsBlamedOnlyWhereItKilled(t *testing.T) {
