@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sandform/sandform/internal/providers"
 	"github.com/sandform/sandform/internal/testenv"
@@ -78,6 +79,23 @@ func TestAPidOutsideTheContainerIsNeverSignalled(t *testing.T) {
 	signalErr := family{container: strings.Repeat("a", 64)}.signal(outsider.Process.Pid, syscall.SIGKILL)
 	if err := errors.Join(signalErr, input.Close(), outsider.Wait()); err != nil {
 		t.Errorf("the outsider did not end by itself: %v", err)
+	}
+}
+
+type launcherOfLostHelpers struct{}
+
+func (launcherOfLostHelpers) Launch(context.Context, providers.Address, providers.Container, func(context.Context, string) error) error {
+	return providers.ErrNotFound
+}
+
+func TestATimeoutWhoseHelperIsLostSaysSo(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, true)
+	id := r.up(boxOf("box", "")).Ref.ID
+	r.provider.options.Launcher = launcherOfLostHelpers{}
+	_, err := r.provider.Exec(r.ctx, id, providers.ExecRequest{Command: []string{"sleep", "1000"}, Timeout: time.Second})
+	if err == nil || errors.Is(err, providers.ErrNotFound) || !strings.Contains(err.Error(), "may still be running") {
+		r.Errorf("a command that was not killed gave %v", err)
 	}
 }
 

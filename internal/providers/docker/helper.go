@@ -76,7 +76,7 @@ func (p *Provider) launchHelper(ctx context.Context, owner providers.Address, sp
 	if _, err := p.helperImage(ctx); err != nil {
 		return err
 	}
-	return p.options.Launcher.Launch(ctx, owner, asHelper(spec), use)
+	return helperLost(p.options.Launcher.Launch(ctx, owner, asHelper(spec), use))
 }
 
 // runHelper runs a helper to its end, and returns its standard output.
@@ -91,12 +91,12 @@ func (p *Provider) runHelper(ctx context.Context, owner providers.Address, spec 
 func (p *Provider) helperOutput(ctx context.Context, id string) ([]byte, error) {
 	ended, err := p.Wait(ctx, id)
 	if err != nil {
-		return nil, helperLost(err)
+		return nil, err
 	}
 	var stdout bytes.Buffer
 	stderr := &headWriter{limit: 2048}
 	if err := p.Logs(ctx, id, providers.LogsRequest{Tail: -1, Stdout: &stdout, Stderr: stderr}); err != nil {
-		return nil, helperLost(err)
+		return nil, err
 	}
 	if ended.ExitCode != 0 {
 		return stdout.Bytes(), fmt.Errorf("the helper container failed: %w", &toolError{code: ended.ExitCode, message: stderr.String()})
@@ -107,7 +107,7 @@ func (p *Provider) helperOutput(ctx context.Context, id string) ([]byte, error) 
 // helperLost keeps a helper that is gone from reading as the loss of the object that it served.
 func helperLost(err error) error {
 	if errors.Is(err, providers.ErrNotFound) {
-		return errors.New("the helper container was removed while it ran")
+		return errors.New("the helper container is gone: " + err.Error())
 	}
 	return err
 }
