@@ -57,6 +57,10 @@ func (p *Provider) prepare(ctx context.Context, request providers.Request) (c *c
 		return nil, err
 	}
 	c.host.Resources = p.resourcesOf(request)
+	if info := p.system.Load(); c.spec.Sidecar && info != nil && info.CgroupVersion == "2" {
+		// In the host's namespace, which an engine may default to, its containers would get out of its limits.
+		c.host.CgroupnsMode = container.CgroupnsModePrivate
+	}
 	return c, p.checkVolumes(ctx, request)
 }
 
