@@ -108,7 +108,7 @@ type Stop struct {
 	Graceful bool
 }
 
-// Workloads reaches into containers, by id.
+// Workloads reaches into containers, by id. Paths in them are absolute.
 type Workloads interface {
 	// Wait returns the container once it has stopped; at once if it already has.
 	Wait(ctx context.Context, id string) (Object, error)

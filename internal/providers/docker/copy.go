@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"path"
 
 	"github.com/docker/docker/api/types/container"
 
@@ -20,7 +19,6 @@ func (p *Provider) Stat(ctx context.Context, id, target string) (fs.FileMode, er
 	if err != nil {
 		return 0, err
 	}
-	target = absolute(found, target)
 	if inMemory(found, target) {
 		return p.statInside(ctx, id, target)
 	}
@@ -32,14 +30,6 @@ func (p *Provider) Stat(ctx context.Context, id, target string) (fs.FileMode, er
 		stat, err = p.statPath(ctx, id, stat.LinkTarget) // the engine has followed the whole chain
 	}
 	return stat.Mode, err
-}
-
-// absolute reads a relative path as a command in the container would.
-func absolute(found *container.InspectResponse, target string) string {
-	if path.IsAbs(target) {
-		return target
-	}
-	return path.Join("/", found.Config.WorkingDir, target)
 }
 
 func (p *Provider) statPath(ctx context.Context, id, target string) (container.PathStat, error) {
@@ -69,7 +59,7 @@ func (p *Provider) CopyOut(ctx context.Context, id, target string) (io.ReadClose
 	if err != nil {
 		return nil, err
 	}
-	if target = absolute(found, target); inMemory(found, target) {
+	if inMemory(found, target) {
 		return p.packInside(ctx, id, target)
 	}
 	stream, _, err := p.download(ctx, id, target)
@@ -95,7 +85,7 @@ func (p *Provider) CopyIn(ctx context.Context, id, folder string, archive io.Rea
 		feed.CloseWithError(err)
 	}()
 	defer func() { _ = owned.Close() }()
-	if folder = absolute(found, folder); inMemory(found, folder) {
+	if inMemory(found, folder) {
 		err = p.unpackInside(ctx, id, folder, owned)
 	} else {
 		err = p.pathFailed(ctx, id, folder, p.client.CopyToContainer(ctx, id, folder, owned, container.CopyToContainerOptions{}))

@@ -77,7 +77,7 @@ func (p *Provider) sendNetwork(ctx context.Context, request providers.Request, s
 	}
 }
 
-// usedSubnets are those of the engine's networks and, for a local engine, of the host's routes.
+// usedSubnets are those of the engine's networks and of this machine's routes.
 func (p *Provider) usedSubnets(ctx context.Context) ([]netip.Prefix, error) {
 	networks, err := p.client.NetworkList(ctx, network.ListOptions{})
 	if err != nil {
