@@ -56,6 +56,12 @@ var containerRules = []containerRule{
 	{"stop_signal", true, "only SIGTERM, or the image's own", func(c *providers.Container) bool {
 		return !slices.Contains([]string{"", "SIGTERM", "TERM", "15"}, strings.ToUpper(c.StopSignal))
 	}},
+	{"platform", true, "only with its system, such as linux/arm64", func(c *providers.Container) bool {
+		return c.Platform != "" && c.Platform != "linux" && !strings.Contains(c.Platform, "/")
+	}},
+	{"command", true, "an empty one needs an entrypoint", func(c *providers.Container) bool {
+		return !c.Idle && c.Entrypoint == nil && c.Command != nil && len(c.Command) == 0
+	}},
 	{"entrypoint", true, "an empty one needs a command", func(c *providers.Container) bool {
 		return !c.Idle && clearsEntrypoint(c) && len(c.Command) == 0
 	}},

@@ -37,6 +37,8 @@ func TestAdaptNamesWhatItRefuses(t *testing.T) {
 		"user":         func(c *spec) { c.User = "nobody" },
 		"restart":      func(c *spec) { c.Restart = "on-failure:3" },
 		"stop_signal":  func(c *spec) { c.StopSignal = "SIGINT" },
+		"platform":     func(c *spec) { c.Platform = "arm64" },
+		"command":      func(c *spec) { c.Idle, c.Command = false, []string{} },
 		"entrypoint":   func(c *spec) { c.Idle, c.Entrypoint = false, []string{} },
 		"security_opt": func(c *spec) { c.SecurityOpt = []string{"label=disable"} },
 		"hostname":     func(c *spec) { c.Hostname = "a.b" },
