@@ -79,7 +79,7 @@ func (p *provider) Exec(ctx context.Context, id string, request providers.ExecRe
 	if errors.Is(err, errNoShell) && request.Workdir == "" && len(request.Env) == 0 {
 		result, err = p.execBare(ctx, pod, request)
 	}
-	if err == nil || ctx.Err() != nil || errors.Is(err, errNoShell) || errors.As(err, new(outputError)) {
+	if err == nil || ctx.Err() != nil || errors.Is(err, errNoShell) || errors.Is(err, providers.ErrNotRunning) || errors.As(err, new(outputError)) {
 		return result, err
 	}
 	if last, died := p.afterFault(ctx, pod); died {
@@ -183,7 +183,10 @@ func (p *provider) execInShell(ctx context.Context, pod *corev1.Pod, request pro
 	case len(e.broken) > 0:
 		return providers.ExecResult{}, <-e.broken
 	}
-	return providers.ExecResult{ExitCode: e.code, OOMKilled: e.code != 0 && p.diedOfMemory(ctx, pod, e.oomKills)}, nil
+	if e.code == 0 {
+		return providers.ExecResult{}, nil
+	}
+	return p.explainFailure(ctx, pod, e)
 }
 
 const codeKilled = 137
@@ -221,21 +224,28 @@ func (p *provider) kill(ctx context.Context, pod *corev1.Pod, e *execution) erro
 	return nil
 }
 
-// diedOfMemory compares the cgroup's count of kills with that at the command's start.
-func (p *provider) diedOfMemory(ctx context.Context, pod *corev1.Pod, before string) bool {
+// explainFailure compares the cgroup's count of kills with that at the command's start. Where that
+// can't be read, the command may have died with its container.
+func (p *provider) explainFailure(ctx context.Context, pod *corev1.Pod, e *execution) (providers.ExecResult, error) {
+	result := providers.ExecResult{ExitCode: e.code}
 	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
 	after, err := p.ask(ctx, pod, oomScript)
 	if err == nil {
-		first, _ := strconv.Atoi(before)
+		first, _ := strconv.Atoi(e.oomKills)
 		last, _ := strconv.Atoi(after)
-		return last > first
+		result.OOMKilled = last > first
+		return result, nil
 	}
 	// On cgroup v2 the kubelet has the kernel kill the whole container.
 	pod, died := p.afterFault(ctx, pod)
 	status := mainStatus(pod)
 	exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
-	return died && exit != nil && exit.Reason == "OOMKilled"
+	result.OOMKilled = died && exit != nil && exit.Reason == "OOMKilled"
+	if died && !result.OOMKilled && e.code == codeKilled {
+		return result, notRunning(pod)
+	}
+	return result, nil
 }
 
 // execBare serves an image without a shell. Nothing can end its command.

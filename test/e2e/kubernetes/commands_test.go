@@ -54,6 +54,17 @@ func TestExecAndCopy(t *testing.T) {
 	}
 }
 
+func TestACommandThatDiesWithItsSandboxSaysSo(t *testing.T) {
+	p, _ := newProject(t, unenforced+block("sandbox", "box", `command = ["sh", "-c", "until [ -e /tmp/end ]; do sleep 0.2; done"]`))
+	p.Apply()
+	if got := p.Exec("box", "--", "sh", "-c", "kill -9 $$"); got.Reason != "exited" {
+		t.Errorf("a command that killed itself gave %+v", got)
+	}
+	if got := p.Exec("box", "--", "sh", "-c", "touch /tmp/end; sleep 999"); got.Reason != "sandbox_dead" {
+		t.Errorf("a command whose sandbox ended gave %+v", got)
+	}
+}
+
 func TestExecWithoutAShell(t *testing.T) {
 	p, _ := newProject(t, unenforced+block("service", "bare", `
 		command = ["sh", "-c", "rm /bin/sh; echo bare; exec sleep 999"]
