@@ -61,7 +61,7 @@ run_as() (
 remove_cgroups() {
 	local dir
 	for dir in "${cgroups[@]}"; do
-		find "$dir" -name cgroup.procs -exec cat {} + 2>/dev/null | xargs -r kill -KILL 2>/dev/null || true
+		grep -rh --include cgroup.procs . "$dir" 2>/dev/null | xargs -r kill -KILL 2>/dev/null || true
 		wait_until 20 remove_cgroup "$dir" || say "could not remove $dir"
 	done
 }
