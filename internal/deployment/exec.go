@@ -1,6 +1,7 @@
 package deployment
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -190,6 +191,9 @@ func (d *Deployment) throwawayFor(ctx context.Context, host *plan.Holding, holdi
 		limits.MilliCPU = min(limits.MilliCPU, cpus)
 	}
 	t.Container = providers.Container{Image: image, Idle: true, Limits: limits, Join: host.Object.ID}
+	// A lone container has no network, and so no resolver that would know its names.
+	name := cmp.Or(t.Owner.Block.Name, t.Owner.Sandbox.Name)
+	t.Container.Host, t.Container.Aliases = cmp.Or(host.Record.Spec["host"], name), []string{name}
 	budgetAddress := t.Owner.Copy().WithPart(providers.PartBudget)
 	if at := slices.IndexFunc(holdings, func(h plan.Holding) bool { return h.Record.Address == budgetAddress }); at >= 0 {
 		budget := &holdings[at]

@@ -179,6 +179,7 @@ type Container struct {
 	ExtraHosts map[string]string // name to IP address, or "host-gateway"
 	DNS        []string
 	// Join is the id of a running container whose network a throwaway one shares.
+	// Host and Aliases are then that container's.
 	Join string
 	// JoinProcesses is the id of a running container whose processes a throwaway one sees.
 	JoinProcesses string

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -147,4 +148,11 @@ func TestExecInAThrowawayContainer(t *testing.T) {
 		t.Errorf("the throwaway container is still there: %q", objects)
 	}
 	p.ExpectNoChanges()
+}
+
+func TestAThrowawayContainerReachesALoneServiceByName(t *testing.T) {
+	t.Parallel()
+	p := New(t, fmt.Sprintf("sandbox \"box\" {\n service \"db\" {\n image = %q\n ready { tcp = 6379 }\n }\n}", testenv.Redis))
+	p.Apply()
+	p.OK("exec", "-image", testenv.Redis, "box", "--", "redis-cli", "-h", "db", "ping").ExpectStdout("PONG")
 }
