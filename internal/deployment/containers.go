@@ -105,7 +105,12 @@ func (d *Deployment) probedTarget(ctx context.Context, text string) (target Targ
 			targets = append(targets, Target{Address: failure.Address})
 		}
 	}
-	target, err = pick(text, targets)
+	if target, err = pick(text, targets); err != nil {
+		// A container that was skipped, or whose reset failed, has left no trace, yet its address is right.
+		if declared, undeclared := pick(text, d.declaredContainers()); undeclared == nil {
+			return declared, nil, nil
+		}
+	}
 	return target, nil, err
 }
 

@@ -65,7 +65,7 @@ func (d *Deployment) Exec(ctx context.Context, text, image string, request provi
 	case probeErr != nil:
 		return engineError(probeErr), nil
 	case err != nil:
-		return d.deadIfDeclared(text, err)
+		return ExecOutcome{}, err
 	case target.ID == "" || found && (target.ID == recorded.ID || d.wasReplaced(recorded)):
 		return dead(target.Address, "its container is gone"), nil
 	}

@@ -156,6 +156,10 @@ sandbox "agent" {
 		statuses := c.statuses()
 		c.expect("the statuses", []string{statuses["sandbox.agent"], statuses["sandbox.agent.job.seed"]}, "[missing failed]")
 		c.expectReason("agent", "", deployment.ReasonSandboxDead)
+		c.expectError(c.use(func(d *deployment.Deployment) error {
+			_, err := d.Container(c.Context(), "agent")
+			return err
+		}), "has no container now")
 		c.must(c.destroy())
 		c.expect("resources after destroy", len(c.statuses()), 0)
 	})
