@@ -238,13 +238,6 @@ enter() {
 		setpriv --reuid "$EUID" --regid "$(id -g)" --init-groups env "HOME=$HOME" "${settings[@]}" "$@"
 }
 
-# family PID: prints a process and all of its descendants.
-family() {
-	local child
-	echo "$1"
-	for child in $(pgrep --parent "$1"); do family "$child"; done
-}
-
 # run COMMAND...: a foreground child would hold our traps back until it ends.
 # One in the background would ignore Ctrl-C, and so would all that it starts.
 run() {
@@ -278,6 +271,6 @@ stop) select_engine "$2"; stop ;;
 _boot) select_engine "$2"; boot "${@:3}" ;;
 _halt) select_engine "$2"; end_daemon dockerd "$3" ;;
 _restart) select_engine "$2"; end_daemon dockerd "$3"; start_dockerd ;;
-_remove) select_engine "$2"; remove ;;
+_remove) select_engine "$2"; trap "" INT TERM HUP; remove ;;
 *) usage ;;
 esac

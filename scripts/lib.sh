@@ -65,6 +65,13 @@ wait_until() {
 	done
 }
 
+# family PID: prints a process and all of its descendants.
+family() {
+	local child
+	echo "$1"
+	for child in $(pgrep --parent "$1"); do family "$child"; done
+}
+
 need_debian() {
 	command -v apt-get >/dev/null || cannot_run "this needs Debian's packages, and there is no apt-get"
 }

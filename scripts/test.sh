@@ -48,12 +48,17 @@ tier() {
 	esac
 }
 
-# A tier runs in the background so that a signal reaches it at once, and is then
-# given the time to stop its engines.
+all_ended() { ! ps -o stat= -p "$1" | grep -qv '^Z'; }
+
+# A tier runs in the background so that a signal is acted on at once. All of its
+# processes get it, and then the time to stop their engines.
 interrupted() {
 	trap '' INT TERM HUP
-	kill "$running" 2>/dev/null || true
+	local pids
+	pids=$(family "$running" | xargs)
+	xargs kill <<<"$pids" 2>/dev/null || true
 	wait
+	wait_until 180 all_ended "$pids" || say "still running: $pids"
 	exit 130
 }
 
@@ -65,6 +70,7 @@ done
 
 # No module can be fetched from inside an engine's network namespace.
 go mod download
+command -v pgrep >/dev/null || apt_install procps
 
 summary=() status=0
 for name in "${tiers[@]}"; do
