@@ -204,7 +204,8 @@ func TestAFailureShowsNoSecret(t *testing.T) {
 		r.fault = func(_ context.Context, call providertest.Call, _ int) providertest.Fault {
 			if call.Op == providertest.OpStart {
 				return providertest.Fault{Err: errors.New("bad value hunter2")}
-			} else if call.Op == providertest.OpRemove {
+			}
+			if call.Op == providertest.OpRemove {
 				return providertest.Fault{Stage: providertest.Dropped, Err: errors.New("busy with hunter2")}
 			}
 			return providertest.Fault{}

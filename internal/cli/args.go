@@ -87,7 +87,7 @@ func (l *commandLine) check() error {
 				names = append(names, sub.Name())
 			}
 		}
-		return fmt.Errorf("unknown command %q.%s\nRun `%s -help` for the commands.",
+		return fmt.Errorf("unknown command %q.%s\nRun `%s -help` for the commands",
 			l.operands[0], didYouMean(l.operands[0], names), l.command.CommandPath())
 	}
 	for _, spelled := range l.flags {
@@ -119,7 +119,7 @@ func (l *commandLine) unknownFlag(name string) error {
 		hint += ` The command to run must follow "--".`
 	}
 	path := l.command.CommandPath()
-	return fmt.Errorf("`%s` has no flag -%s.%s\nRun `%s -help` for its flags.", path, name, hint, path)
+	return fmt.Errorf("`%s` has no flag -%s.%s\nRun `%s -help` for its flags", path, name, hint, path)
 }
 
 func explainFlagError(_ *cobra.Command, err error) error {

@@ -181,7 +181,7 @@ func (m *Module) readVarFile(path string, inputs map[string]input, report *repor
 	anySensitive := false
 	for _, v := range m.variables {
 		if anySensitive = anySensitive || v.sensitive; v.sensitive {
-			v.veil(diags)
+			diags = v.veil(diags)
 		}
 	}
 	report.addHCL(diags, nil)

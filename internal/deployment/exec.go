@@ -41,8 +41,11 @@ func engineError(err error) ExecOutcome {
 }
 
 func dead(address providers.Address, how string) ExecOutcome {
-	return ExecOutcome{Reason: ReasonSandboxDead, ExitCode: ExitFault,
-		Message: fmt.Sprintf("%s is not running: %s; `sandform apply` or `sandform reset` brings it back", address, how)}
+	advice := "`sandform apply` or `sandform reset` brings it back"
+	if address.Kind() == providers.KindJob {
+		advice = "a job runs only during an apply"
+	}
+	return ExecOutcome{Reason: ReasonSandboxDead, ExitCode: ExitFault, Message: fmt.Sprintf("%s is not running: %s; %s", address, how, advice)}
 }
 
 // Exec runs a command in a container or, given an image, in a throwaway container beside it.

@@ -203,3 +203,15 @@ func TestADestroyEndsSoonWhenTheEngineGoesAway(t *testing.T) {
 		c.expectObjects(0)
 	})
 }
+
+func TestOurVolumeRedeclaredAsExternalIsNeverRemoved(t *testing.T) {
+	withCheckout(t, `volume "data" {}`, func(c *checkout) {
+		c.must(c.apply())
+		volume := *c.object("volume.data")
+		c.write("sandform.hcl", `volume "data" { external = "`+volume.Name+`" }`)
+		c.must(c.apply())
+		c.expectNoChanges()
+		c.must(c.destroy())
+		c.expect("the volume", c.object("volume.data").Ref(), volume.Ref())
+	})
+}

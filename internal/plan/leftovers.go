@@ -23,6 +23,7 @@ func (b *builder) planLeftovers() {
 		switch {
 		case b.taken[i] || address == providers.MarkerAddress || b.outsideReset(address):
 		case h.Object != nil && borrowed[h.Object.Ref()]:
+			b.keep[address] = true // it was ours and is now external, so no destroy may take it
 		case b.isKept(i):
 			b.plan.Kept = append(b.plan.Kept, address)
 			b.vouchFor(h)

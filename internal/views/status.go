@@ -89,7 +89,7 @@ func (v *View) statusRow(r deployment.ResourceStatus, usage bool) []string {
 }
 
 func (v *View) statusText(r deployment.ResourceStatus) string {
-	text := string(r.Status)
+	text := r.Status
 	tint, known := statusColors[text]
 	if !known {
 		tint = red
@@ -196,7 +196,7 @@ func (v *View) statusDocument(status *deployment.Status, version string) statusD
 
 func (v *View) resourceDocument(r deployment.ResourceStatus) resourceDocument {
 	doc := resourceDocument{
-		Address: r.Address, Kind: string(r.Kind), ID: r.ID, Name: r.Name, Status: string(r.Status), Detail: v.safe(r.Detail),
+		Address: r.Address, Kind: r.Kind, ID: r.ID, Name: r.Name, Status: r.Status, Detail: v.safe(r.Detail),
 		OOMKilled: r.OOMKilled, ExitCode: r.ExitCode, Keep: r.Keep, Limits: limitsDocumentOf(r.Limits),
 		Ports: append([]providers.Port{}, r.Ports...), Image: v.safe(r.Image), ImageID: r.ImageID, ImagePin: v.safe(r.ImagePin),
 	}

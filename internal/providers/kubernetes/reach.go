@@ -86,9 +86,9 @@ func (p *provider) tryHTTP(ctx context.Context, pod *corev1.Pod, address string)
 	conn := tunnel.conn(ctx)
 	if secure {
 		// The check asks whether a server answers, not who it is.
-		conn = tls.Client(conn, &tls.Config{ServerName: request.URL.Hostname(), InsecureSkipVerify: true}) //nolint:gosec
+		conn = tls.Client(conn, &tls.Config{ServerName: request.URL.Hostname(), InsecureSkipVerify: true})
 	}
-	response, err := exchange(conn, request)
+	response, err := exchange(conn, request) //nolint:bodyclose // the body may never end; it goes with the tunnel
 	if err != nil {
 		_ = tunnel.data.Close()
 		return cmp.Or(tunnel.outcome(), err)
