@@ -125,6 +125,14 @@ func TestAKilledSupervisorTakesItsContainerAlong(t *testing.T) {
 	p.destroyCleanly()
 }
 
+func TestACommandIsNotBlamedForItsSandboxsEnd(t *testing.T) {
+	p := sharedProject(t, oneSandbox)
+	p.Apply()
+	if got := p.Exec("box", "--", "sh", "-c", "kill 1; sleep 9999"); got.Reason != "sandbox_dead" {
+		t.Errorf("exec gave %+v", got)
+	}
+}
+
 // rewrite changes a record, and returns a function that puts it back.
 func rewrite(t *testing.T, r record, pattern, replacement string) (restore func()) {
 	t.Helper()

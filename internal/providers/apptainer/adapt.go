@@ -213,6 +213,9 @@ func spellRanges(numbers []int) string {
 }
 
 func (a *adapter) ulimits(c *providers.Container) {
+	if len(c.Ulimits) > 0 {
+		a.check("ulimits", a.noUlimits)
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.Ulimits)) {
 		if most, known := a.hardLimits[name]; !known {
 			a.refuse("ulimits", "%q is not a ulimit.", name)

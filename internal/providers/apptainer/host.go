@@ -29,6 +29,7 @@ type host struct {
 	noContainers error
 	noClosed     error // private networks
 	noCgroups    error
+	noUlimits    error
 	cgroup       confine.Cgroup
 	// singleUser says that a container's users are all the caller.
 	singleUser bool
@@ -90,6 +91,7 @@ func (p *provider) inspectHost(ctx context.Context) *host {
 	}
 	_ = unix.SchedGetaffinity(0, &h.cpus) // an empty set refuses every cpuset
 	h.cgroup, h.noCgroups = confine.Base()
+	h.noUlimits = confine.CheckTracing()
 	if h.version, h.noContainers = p.version(ctx); h.noContainers == nil {
 		h.noContainers, h.noClosed = probeNamespaces(ctx)
 	}

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"github.com/sandform/sandform/internal/cgroup"
 	"github.com/sandform/sandform/internal/providers"
 	"github.com/sandform/sandform/internal/providers/apptainer/disk"
 	"github.com/sandform/sandform/internal/providers/apptainer/shim"
@@ -46,7 +47,7 @@ func (p *provider) Start(ctx context.Context, id string, request providers.Reque
 func (p *provider) prepare(ctx context.Context, r *record, request providers.Request, launch *shim.Launch) (err error) {
 	spec := request.Resource.Container
 	if launch.Spec, err = p.translate(r, spec); err != nil {
-		return refused("%v", err) //nolint:errorlint // a missing image must not read as a missing container
+		return refused("%v", err) // a missing image must not read as a missing container
 	}
 	if err := errors.Join(disk.MakePrivate(filepath.Dir(r.Dir)), disk.MakePrivate(r.Dir)); err != nil {
 		return refused("make the container's folder: %w", err)
@@ -78,7 +79,7 @@ func (p *provider) using(ctx context.Context, id string, use func(*record) error
 
 func refusedIfGone(err error) error {
 	if errors.Is(err, providers.ErrNotFound) {
-		return refused("something that the container needs is gone: %v", err) //nolint:errorlint // the container itself is not
+		return refused("something that the container needs is gone: %v", err) // the container itself is not
 	}
 	return err
 }
@@ -91,10 +92,19 @@ func (p *provider) enforceBudget(ctx context.Context, request providers.Request)
 	}
 	bound := request.Bound[address]
 	return p.using(ctx, bound.Ref.ID, func(budget *record) error {
-		if limits := bound.Resource.Limits(); !budget.Cgroup.Exists() || !budget.Cgroup.Group().Holds(limits) {
-			return budget.Cgroup.Set(limits)
+		want := bound.Resource.Limits()
+		if budget.Cgroup.Exists() && budget.Cgroup.Group().Holds(want) {
+			return nil
 		}
-		return nil
+		err := budget.Cgroup.Set(want)
+		if !errors.Is(err, cgroup.ErrTooLow) {
+			return err
+		}
+		// An apply lowers a budget after its members. Until then the old caps will do.
+		if now, _, _ := budget.Cgroup.Limits(); (now.MilliCPU > 0 || want.MilliCPU == 0) && (now.Memory > 0 || want.Memory == 0) {
+			return nil
+		}
+		return err
 	})
 }
 

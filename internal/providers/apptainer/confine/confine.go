@@ -1,6 +1,7 @@
 //go:build linux
 
-// Package confine gives containers and budgets their cgroups, below the caller's own.
+// Package confine gives containers and budgets their cgroups, below the caller's own or, on
+// version 2, below the nearest one above it that can have limited children.
 package confine
 
 import (
@@ -35,10 +36,18 @@ var (
 // Base finds the group in which this process may make others. The error says why there is none.
 func Base() (Cgroup, error) {
 	own, err := cgroup.OfProcess(os.Getpid())
-	if err != nil {
+	if err := errors.Join(err, CheckTracing()); err != nil {
 		return nil, err
 	}
 	return baseOf(cgroup.Root, own)
+}
+
+// CheckTracing fails where a command can't be held at its start, which is when it is limited.
+func CheckTracing() error {
+	if read("/proc/sys/kernel/yama", "ptrace_scope") == "3" {
+		return errors.New("limits are set through ptrace, which kernel.yama.ptrace_scope = 3 forbids")
+	}
+	return nil
 }
 
 func baseOf(root string, own cgroup.Group) (Cgroup, error) {

@@ -117,8 +117,7 @@ func (s *supervisor) exec(ctx context.Context, c *call) error {
 	before := s.spec.Cgroup.OOMKills()
 	command, err := s.spawn(c.Process)
 	if err != nil {
-		// A container that is ending fails a fork as if it were out of memory.
-		if errors.Is(err, unix.ENOMEM) || s.hold.Signal(unix.Signal(0)) != nil {
+		if s.ending() {
 			return errStopped
 		}
 		if failure := (*cannotRun)(nil); errors.As(err, &failure) {
@@ -130,7 +129,16 @@ func (s *supervisor) exec(ctx context.Context, c *call) error {
 	c.hand(command.streams...)
 	c.Result = command.finish(ctx, c.Timeout)
 	c.Result.OOMKilled = c.Result.ExitCode != 0 && s.spec.Cgroup.OOMKills() > before
+	if c.Result == (providers.ExecResult{ExitCode: Killed}) && s.ending() {
+		return errStopped // the command is not to blame
+	}
 	return nil
+}
+
+// ending is true before the kernel kills what is in the container: the hold lets go of its program first.
+func (c *container) ending() bool {
+	_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", c.hold.Pid))
+	return err != nil
 }
 
 // finish waits for a command, and kills it with its children when ctx ends or the timeout passes.
