@@ -23,6 +23,8 @@ const (
 	envDockerHost     = "DOCKER_HOST"
 
 	sidecarReadyTimeout = 3 * time.Minute
+	// The daemon gives up if its containerd takes 15 seconds to start, as it may on a crowded host.
+	sidecarRetries = 2
 )
 
 // sidecarScript is part of every sidecar's spec: any edit of it replaces them all.
@@ -65,6 +67,7 @@ func (p *Provider) makeEngine(sidecar *providers.Resource) {
 	spec := sidecar.Container
 	spec.Entrypoint, spec.Command = []string{"sh", "-c", sidecarScript, "sidecar"}, []string{sidecarSocket}
 	spec.User, spec.Init, spec.Idle = "0", new(true), false
+	spec.Retries = max(spec.Retries, sidecarRetries)
 	spec.Ready = &providers.Ready{
 		Exec:    []string{"sh", "-c", `[ "$(stat -c %a "$0")" = 666 ] && docker --host "unix://$0" version`, sidecarSocket},
 		Timeout: sidecarReadyTimeout,
