@@ -95,3 +95,10 @@ func TestCapabilitiesOutside(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestOnlyTheVictimsCgroupCountsInTheKernelLog(t *testing.T) {
+	record := []byte("6,9,1,-;oom-kill:cpuset=docker-bb.scope,oom_memcg=/s.slice,task_memcg=/s.slice/docker-aa.scope,task=bb,pid=7,uid=0\n")
+	if !reportsOOMKill(record, "aa") || reportsOOMKill(record, "bb") || reportsOOMKill([]byte("docker-aa.scope started"), "aa") {
+		t.Error("the wrong container is taken for the victim")
+	}
+}

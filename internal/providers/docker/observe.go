@@ -88,6 +88,7 @@ func (p *Provider) containerObject(found *container.InspectResponse) providers.O
 		object.Networks = networkIDs(found)
 	}
 	p.observeLimits(&object, found)
+	p.recoverOOM(&object)
 	return object
 }
 
