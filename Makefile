@@ -1,5 +1,5 @@
 # See docs/testing.md. Each target installs what it needs.
-.PHONY: build unit test lint demo dist bench
+.PHONY: build unit test test-cgroup2 lint demo dist bench
 
 build: ## bin/sandform
 	go build -o bin/sandform .
@@ -9,6 +9,9 @@ unit: ## the quick tests, which need no engine
 
 test: ## every tier, or those in TIERS, on private engines
 	@scripts/test.sh $(TIERS)
+
+test-cgroup2: ## limits and budgets on cgroup v2, in a qemu guest
+	@scripts/test-cgroup2.sh
 
 lint: ## golangci-lint, go vet and shellcheck
 	@scripts/lint.sh

@@ -1,0 +1,100 @@
+#!/usr/bin/env bash
+# Usage: test-cgroup2.sh [DRIVER...]
+#
+# Runs the tests of limits and budgets on cgroup v2, whatever this machine
+# has: in a qemu guest with Debian's kernel, systemd and swap, and no
+# network. DRIVER is cgroupfs or systemd; the default is both, in one boot.
+# RUN overrides the pattern that picks the tests.
+set -euo pipefail
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+cd "$REPO"
+
+RUN=${RUN:-'^Test(Limits(Kill|Hold|Change|Below|AreNamed|Doctor)|Budget(Holds|Life|Drift|AndLimits))'}
+GUEST_PACKAGES=(systemd iptables kmod libdevmapper1.02.1)
+
+# closure PACKAGE...: these and all that they depend on.
+closure() {
+	suite_apt "$CACHE/apt/bookworm" --simulate --no-install-recommends install "$@" | awk '$1 == "Inst" { print $2 }'
+}
+
+# make_system RECIPE DIR: the part of the guest that is the same for every run. RECIPE only keys the cache.
+make_system() {
+	local root=$2 packages applet
+	unpack_debs bookworm busybox-static "$root" # which also fetches the lists for closure
+	mapfile -t packages < <(closure "${GUEST_PACKAGES[@]}" && closure linux-image-cloud-amd64 | grep '^linux-image-[0-9]')
+	unpack_debs bookworm "${packages[@]}" "$root"
+	depmod --basedir "$root" "$(ls "$root/lib/modules")"
+	for applet in $("$root/bin/busybox" --list); do
+		[[ -e $root/bin/$applet || -e $root/usr/bin/$applet || -L $root/sbin/$applet ]] || ln -s busybox "$root/bin/$applet"
+	done
+	ln -s xtables-nft-multi "$root/usr/sbin/iptables"
+	ln -s xtables-nft-multi "$root/usr/sbin/ip6tables"
+	mkdir -p "$root"/{dev,proc,sys,run,root,tmp,var/tmp,etc/systemd/system}
+	chmod 1777 "$root/tmp"
+	ln -s /run "$root/var/run"
+	printf '%s\n' root:x:0:0::/root:/bin/sh tester:x:1000:1000::/tmp:/bin/sh >"$root/etc/passwd"
+	printf '%s\n' root:x:0: tester:x:1000: >"$root/etc/group"
+	echo guest >"$root/etc/hostname"
+	cat >"$root/etc/systemd/system/tests.service" <<-UNIT
+		[Unit]
+		DefaultDependencies=no
+		SuccessAction=poweroff-immediate
+		FailureAction=poweroff-immediate
+		[Service]
+		ExecStart=/bin/sh /opt/guest.sh
+		StandardOutput=tty
+		TasksMax=infinity
+		OOMPolicy=continue
+	UNIT
+}
+
+# make_disk DRIVER...
+make_disk() {
+	local root=$work/root opt=$work/root/opt image
+	cp -a "$CACHE/cgroup2-guest" "$root"
+	mkdir -p "$opt/bin"
+	go build -o "$opt/bin/sandform" .
+	go test -c -o "$opt/bin/e2e.test" ./test/e2e
+	cp "$DOCKER_26"/usr/sbin/{dockerd,docker-proxy} "$DOCKER_26"/usr/bin/containerd{,-shim-runc-v2} \
+		"$DOCKER_20/usr/sbin/runc" "$DOCKER_CLI" "$opt/bin/"
+	cp "$DOCKER_20/usr/bin/tini-static" "$opt/bin/docker-init"
+	for image in busybox redis dind; do cp "$(scripts/images.sh $image)" "$opt/$image.tar"; done
+	cp scripts/test-cgroup2-guest.sh "$opt/guest.sh"
+	echo "$RUN" >"$opt/pattern"
+	echo "$@" >"$opt/drivers"
+	mke2fs -q -t ext4 -O ^has_journal -d "$root" "$work/disk" 4G >/dev/null
+	rm -rf "$root"
+	truncate --size 1G "$work/swap"
+}
+
+boot() {
+	nice timeout 2h qemu-system-x86_64 -accel tcg -cpu qemu64 -smp 1 -m 2G -no-reboot -nodefaults -display none \
+		-serial "file:$work/console" -kernel "$CACHE"/cgroup2-guest/boot/vmlinuz-* \
+		-append "root=/dev/nvme0n1 rootwait rw console=ttyS0 loglevel=2 panic=-1 mitigations=off init=/lib/systemd/systemd systemd.unit=tests.service" \
+		-drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" -drive "file=$work/swap,format=raw,if=none,id=swap,cache=unsafe" \
+		-device nvme,serial=guest -device nvme-ns,drive=disk,nsid=1 -device nvme-ns,drive=swap,nsid=2 &
+	guest=$!
+	touch "$work/console"
+	tail --lines +1 --follow --pid "$guest" "$work/console" &
+	wait "$guest"
+	guest=
+	wait
+}
+
+(($# > 0)) || set -- cgroupfs systemd
+for driver; do
+	[[ $driver == cgroupfs || $driver == systemd ]] || die "unknown driver '$driver': choose cgroupfs or systemd"
+done
+[[ $(uname -sm) == "Linux x86_64" ]] || cannot_run "the guest runs programs built here, which takes Linux on x86-64"
+apt_install qemu-system-x86 e2fsprogs kmod
+install_docker 26.1
+cached cgroup2-guest make_system "$(declare -pf make_system | cksum) ${GUEST_PACKAGES[*]}"
+
+work=$(mktemp -d /var/tmp/sandform-cgroup2-XXXXXX) guest=
+trap '[[ -z $guest ]] || kill "$guest" 2>/dev/null; rm -rf "$work"' EXIT
+trap 'exit 130' INT TERM HUP
+make_disk "$@"
+boot
+! grep -q 'no tests to run' "$work/console" || die "no test matches the pattern"
+grep -q '^cgroup v2: all passed' "$work/console" || die "the tests in the guest failed"
