@@ -18,7 +18,7 @@ tier_unit() {
 tier_fuzz() {
 	local file target
 	while IFS=: read -r file target; do
-		go test -run '^$' -fuzz "^${target#func }\$" -fuzztime "${FUZZTIME:-3s}" -fuzzminimizetime 1s "${file%/*}"
+		go test -run '^$' -fuzz "^${target#func }\$" -fuzztime "${FUZZTIME:-10000x}" -fuzzminimizetime 1s "${file%/*}"
 	done < <(grep -rEo --include '*_test.go' '^func Fuzz\w*' .)
 }
 

@@ -49,6 +49,12 @@ func (e endpoint) connect(log hclog.Logger) (*client.Client, error) {
 	return engine, nil
 }
 
+// negotiate agrees the API version, once. The client's filtered lists read it before they would
+// agree it, which races with any other first call.
+func (p *Provider) negotiate(ctx context.Context) error {
+	return p.client.NewVersionError(ctx, oldestAPI, "sandform")
+}
+
 type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
 // markDialFailures makes a failed dial an unsentError. That holds also when net/http dials for a

@@ -45,6 +45,9 @@ func ownedBy(deployment string) filters.Args {
 }
 
 func (p *Provider) summaries(ctx context.Context, filter filters.Args) ([]container.Summary, error) {
+	if err := p.negotiate(ctx); err != nil {
+		return nil, p.listFailed("containers", err)
+	}
 	found, err := p.client.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
 	return found, p.listFailed("containers", err)
 }
@@ -90,6 +93,9 @@ func (p *Provider) onlyInherits(ctx context.Context, found *providers.Object) (b
 }
 
 func (p *Provider) listNetworks(ctx context.Context, filter filters.Args) ([]providers.Object, error) {
+	if err := p.negotiate(ctx); err != nil {
+		return nil, p.listFailed("networks", err)
+	}
 	found, err := p.client.NetworkList(ctx, network.ListOptions{Filters: filter})
 	if err != nil {
 		return nil, p.listFailed("networks", err)
@@ -102,6 +108,9 @@ func (p *Provider) listNetworks(ctx context.Context, filter filters.Args) ([]pro
 }
 
 func (p *Provider) listVolumes(ctx context.Context, query providers.Query) ([]providers.Object, error) {
+	if err := p.negotiate(ctx); err != nil {
+		return nil, p.listFailed("volumes", err)
+	}
 	answer, err := p.client.VolumeList(ctx, volume.ListOptions{Filters: ownedBy(query.Deployment)})
 	if err != nil {
 		return nil, p.listFailed("volumes", err)
