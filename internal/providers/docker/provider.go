@@ -51,6 +51,7 @@ type Provider struct {
 	system atomic.Pointer[system.Info]
 
 	subnets      subnetPicker
+	turns        networkTurns
 	imageConfigs memo[imageConfig] // by image id
 	sleepPlaces  memo[string]      // where a stand-in for sleep goes, by image and PATH
 	helperImages memo[string]      // the one id, under the empty key

@@ -39,7 +39,9 @@ func (p *Provider) startContainer(ctx context.Context, id string, request provid
 	if err := p.placeFiles(ctx, id, request, ours); err != nil {
 		return err
 	}
-	if err := p.client.ContainerStart(ctx, id, container.StartOptions{}); err != nil {
+	done := p.turnToJoin(ctx, request)
+	err = p.client.ContainerStart(ctx, id, container.StartOptions{})
+	if done(); err != nil {
 		return p.startFailed(spec, err)
 	}
 	if hostsLater {
@@ -103,6 +105,7 @@ func says(err error, phrases ...string) bool {
 }
 
 func (p *Provider) removeContainer(ctx context.Context, id string, stop providers.Stop) error {
+	defer p.turnToLeave(ctx, id)()
 	if stop.Graceful {
 		// Whatever keeps the container from stopping, the forced removal ends it or says why not.
 		if err := p.client.ContainerStop(ctx, id, container.StopOptions{}); err != nil {
