@@ -155,8 +155,10 @@ func each(texts []string, spell func(string) string) []string {
 	return exprs
 }
 
+// number leaves the quotes off where HCL can read it, which takes digits on both sides of a point.
 func (c *converter) number(text string) string {
-	if _, err := strconv.ParseFloat(text, 64); err == nil && strings.Trim(text, "-0123456789.") == "" && text[0] != '.' {
+	digits := strings.TrimPrefix(text, "-")
+	if _, err := strconv.ParseFloat(text, 64); err == nil && strings.Trim(digits, "0123456789.") == "" && strings.Trim(digits, ".") == digits {
 		return text
 	}
 	return c.expr(text)
