@@ -142,7 +142,7 @@ func (c *container) readEnv(b body) {
 func (b body) isSensitiveEntry(s *setting, name string) bool {
 	entries, marks := s.marked.Unmark()
 	if marks.Has(functions.Sensitive) {
-		if _, leaks := b.sensitive[name]; leaks {
+		if b.holdsSensitive(name) {
 			b.fail(s.at, "Sensitive name in env", "The names of environment variables are shown in plans. Only their values may be sensitive.")
 		}
 		return true
@@ -151,6 +151,18 @@ func (b body) isSensitiveEntry(s *setting, name string) bool {
 		return entries.GetAttr(name).HasMark(functions.Sensitive)
 	}
 	return entries.Index(cty.StringVal(name)).HasMark(functions.Sensitive)
+}
+
+// holdsSensitive reports whether a name is a sensitive value, or contains one too long to be there by chance.
+func (b body) holdsSensitive(name string) bool {
+	const shortest, longest = 8, 256
+	_, found := b.sensitive[name]
+	for start := 0; start < len(name) && !found; start++ {
+		for end := start + shortest; end <= min(len(name), start+longest) && !found; end++ {
+			_, found = b.sensitive[name[start:end]]
+		}
+	}
+	return found
 }
 
 func (c *container) readLifetime(b body) {

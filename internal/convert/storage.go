@@ -234,7 +234,7 @@ func (s *service) convertFile(section, name string, use *node, origin pair) {
 	case "environment":
 		variable := identifier(s.freeze(b, "environment", origin.value))
 		s.variables.uses[variable] = append(s.variables.uses[variable], piece{name: variable, operator: "?"})
-		s.variables.secret[variable] = section == "secrets"
+		s.variables.secret[variable] = s.variables.secret[variable] || section == "secrets"
 		b.set("content", s.passedOn(variable, false))
 	default:
 		if text, fits := heredoc(origin.value); fits {

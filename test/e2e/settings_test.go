@@ -120,7 +120,7 @@ sandbox "tight" {
   extra_hosts  = { "db.test" = "192.0.2.7" }
   dns          = ["127.0.0.77"]
   shm_size     = "3MiB"
-  ulimits      = { nofile = { soft = 100, hard = 200 } }
+  ulimits      = { nofile = 300, sigpending = { soft = 100, hard = 200 } }
   cpuset       = "0"
 }
 sandbox "plain" {
@@ -138,7 +138,8 @@ sandbox "plain" {
 		"cat /proc/sys/net/core/somaxconn", "77",
 		"grep db.test /etc/hosts | cut -f1; grep ^nameserver /etc/resolv.conf", "192.0.2.7\nnameserver 127.0.0.77",
 		"df -k /dev/shm | awk 'NR == 2 { print $2 }'", "3072",
-		"ulimit -Sn; ulimit -Hn", "100\n200",
+		// runc's own Go runtime at times raises the soft nofile to the hard one, so another limit tells them apart.
+		"ulimit -Hn; ulimit -Si; ulimit -Hi", "300\n100\n200",
 	)
 	expectInside(p, "plain", verdictOf("touch /new"), "yes", verdictOf("test -w /proc/sys/net/core/somaxconn && echo 78 >/proc/sys/net/core/somaxconn"), "no")
 	p.ExpectNoChanges()
