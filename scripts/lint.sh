@@ -12,6 +12,11 @@ build_golangci_lint() {
 	GOBIN=$2/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$1"
 }
 
+# Cached findings name files by absolute path, but are found by content. In a
+# shared cache, one checkout would be judged by another's nolint comments.
+checkout=$(cksum <<<"$REPO")
+export GOLANGCI_LINT_CACHE=$CACHE/lint/${checkout%% *}
+
 if command -v micromamba >/dev/null; then
 	conda_env golangci-lint "golangci-lint=$GOLANGCI_LINT"
 	conda_env actionlint actionlint

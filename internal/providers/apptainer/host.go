@@ -106,9 +106,12 @@ func (p *provider) version(ctx context.Context) (string, error) {
 	cmd := exec.CommandContext(ctx, tool.Program, "--version")
 	cmd.Env = []string{"PATH=" + tool.Path}
 	output, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("%s --version failed (%w): %s", tool.Program, err, output)
+	}
 	words := strings.Fields(string(output))
-	if err != nil || len(words) == 0 {
-		return "", fmt.Errorf("%s --version failed (%v): %s", tool.Program, err, output) //nolint:errorlint // it may be nil
+	if len(words) == 0 {
+		return "", fmt.Errorf("%s --version printed nothing", tool.Program)
 	}
 	return words[len(words)-1], nil
 }
