@@ -7,6 +7,7 @@ source "$(dirname "$0")/lib.sh"
 
 compose=$(compose_binary)
 cd "$REPO"
+compile_as_released
 go build -o bin/ . ./test/bench
 say "$("$compose" version); $(nproc) cores"
 scripts/engine.sh run --bare 26.1 bin/bench -sandform "$REPO/bin/sandform" -compose "$compose" "$@"

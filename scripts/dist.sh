@@ -14,6 +14,7 @@ out=$(cd "$1" && pwd)
 platforms=("${@:2}")
 ((${#platforms[@]} > 0)) || platforms=(linux/amd64 linux/arm64 darwin/amd64 darwin/arm64)
 cd "$REPO"
+compile_as_released
 umask 022
 
 # Before the first tag, the version has the form that `go install` gives it.
@@ -62,8 +63,7 @@ for platform in "${platforms[@]}"; do
 	os=${platform%/*} arch=${platform#*/}
 	name=sandform_${version#v}_${os}_$arch
 	say "Building $name"
-	CGO_ENABLED=0 GOOS=$os GOARCH=$arch \
-		go build -trimpath -ldflags "-s -w -X main.version=$version" -o "$stage/$name/sandform" .
+	GOOS=$os GOARCH=$arch go build -ldflags "-s -w -X main.version=$version" -o "$stage/$name/sandform" .
 	cp -R "${documents[@]}" "$stage/$name/"
 	tar -C "$stage" --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" -c "$name" |
 		gzip -n >"$out/$name.tar.gz"

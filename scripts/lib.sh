@@ -14,6 +14,13 @@ say() { printf '%s\n' "$*" >&2; }
 die() { say "${0##*/}: $*"; exit 1; }
 cannot_run() { say "cannot run here: $*"; exit "$CANNOT_RUN"; }
 
+# compile_as_released: from here on Go builds as dist.sh does. Tests and benchmarks
+# then run what users get, and all share one compile of the dependencies.
+compile_as_released() {
+	GOFLAGS="$(go env GOFLAGS) -trimpath"
+	export GOFLAGS CGO_ENABLED=0
+}
+
 # as_root WHY COMMAND...: runs COMMAND as root, and says why if that takes sudo.
 as_root() {
 	local why=$1

@@ -7,12 +7,13 @@ set -euo pipefail
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 cd "$REPO"
+compile_as_released
 
 ALL_TIERS=(unit simulation fuzz docker-20.10 docker-26.1 apptainer kubernetes release)
 
 tier_unit() {
 	command -v gcc >/dev/null || apt_install gcc libc6-dev # for the race detector
-	exec go test -race -timeout 20m ./...
+	CGO_ENABLED=1 exec go test -race -timeout 20m ./...
 }
 
 tier_fuzz() {
