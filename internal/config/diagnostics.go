@@ -197,3 +197,12 @@ func (s *source) snippet(at hcl.Range) (line, underline string) {
 	marks := utf8.RuneCount(s.text[from:max(min(at.End.Byte, end), from)])
 	return string(s.text[start:end]), indent + strings.Repeat("^", max(marks, 1))
 }
+
+// Join puts two sets of diagnostics together. Either may be nil, and so is an empty result.
+func Join(a, b *Diagnostics) *Diagnostics {
+	items := slices.Concat(a.Items(), b.Items())
+	if len(items) == 0 {
+		return nil
+	}
+	return &Diagnostics{items: items}
+}

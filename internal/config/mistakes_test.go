@@ -71,6 +71,7 @@ func TestOneMistakeOneMessage(t *testing.T) {
 		{inService(`restart = "unless_stopped"`), 3, `Did you mean "unless-stopped"?`},
 		{inService(`cap_add = ["NET_ADMN"]`), 3, `Did you mean "NET_ADMIN"?`},
 		{inService(`stop_timeout = 10`), 3, `10 needs a unit`},
+		{inService(`stop_timeout = "1 30s"`), 3, `is not a duration`},
 		{inService(`timeout = "1m"`), 3, `Only a job`},
 		{inService(`workdir = "app"`), 3, `starts with "/"`},
 		{inService(`ulimits = { nofile = { soft = 2, hard = 1 } }`), 3, `above the hard`},
@@ -92,6 +93,7 @@ func TestOneMistakeOneMessage(t *testing.T) {
 
 		{inService("count = 50\nport \"p\" {\ncontainer = 80\nhost = 80\n}"), 4, `80 + count.index. (In service.s[1] and 48 more.)`},
 		{inService("port \"a\" {\ncontainer = 1\nhost = 80\n}\nport \"b\" {\ncontainer = 2\nhost = 80\naddress = \"0.0.0.0\"\n}"), 7, `already used by service.s`},
+		{inService("port \"a\" {\ncontainer = 1\nhost = 80\naddress = \"::1\"\n}\nport \"b\" {\ncontainer = 2\nhost = 80\naddress = \"::\"\n}"), 8, `already used by service.s`},
 		{inSandbox("count = 2\nnetwork \"n\" { subnet = \"10.1.0.0/24\" }"), 4, `overlaps the subnet of sandbox.s[0].network.n`},
 		{`network "n" { subnet = "10.1.0.1/24" }`, 1, `Did you mean "10.1.0.0/24"?`},
 		{`network "default" { count = 2 }`, 1, `one default network`},

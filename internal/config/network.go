@@ -80,21 +80,23 @@ func (r *resolver) checkHostPorts() {
 	type number struct {
 		port     int
 		protocol string
+		isIPv6   bool
 	}
 	type claim struct {
 		in   *instance
 		port providers.Port
 	}
-	anyAddress, byAddress := map[number]claim{}, map[number]map[string]claim{}
+	const everywhere = ""
+	last, byAddress := map[number]claim{}, map[number]map[string]claim{}
 	for _, in := range r.containers {
 		for _, port := range in.container.spec.Ports {
 			if port.Host == 0 || in.ghost {
 				continue
 			}
-			n := number{port.Host, port.Protocol}
-			earlier := cmp.Or(byAddress[n][port.Address], byAddress[n]["0.0.0.0"])
-			if port.Address == "0.0.0.0" {
-				earlier = anyAddress[n]
+			n, address := number{port.Host, port.Protocol, strings.Contains(port.Address, ":")}, port.Address
+			earlier := cmp.Or(byAddress[n][address], byAddress[n][everywhere])
+			if address == "0.0.0.0" || address == "::" {
+				earlier, address = last[n], everywhere
 			}
 			if earlier.in != nil {
 				r.failHostPort(in, port, earlier.in, earlier.port)
@@ -103,9 +105,7 @@ func (r *resolver) checkHostPorts() {
 			if byAddress[n] == nil {
 				byAddress[n] = map[string]claim{}
 			}
-			if byAddress[n][port.Address] = (claim{in, port}); !strings.Contains(port.Address, ":") {
-				anyAddress[n] = claim{in, port}
-			}
+			last[n], byAddress[n][address] = claim{in, port}, claim{in, port}
 		}
 	}
 }

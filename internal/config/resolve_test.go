@@ -116,7 +116,7 @@ job "all" {
   env          = { A = 1, B = true, C = null, FROM_FILE = "overridden" }
   env_files    = ["a.env", "b.env"]
   user         = 1000
-  workdir      = "/work"
+  workdir      = "/app"
   hostname     = "box"
   labels       = { team = "rl" }
   init         = false
@@ -125,7 +125,7 @@ job "all" {
   restart      = "no"
   stop_signal  = "SIGINT"
   stop_timeout = 0
-  timeout      = "1h30m"
+  timeout      = "1 h 30m"
   retries      = 2
   cpu          = "unlimited"
   memory       = "2.0gb"
@@ -173,7 +173,7 @@ job "all" {
 		Image: "alpine", Pull: "never", Platform: "linux/arm64", Job: true,
 		Command: []string{"echo", "a && b", "c d"}, Entrypoint: []string{},
 		Env:  map[string]string{"A": "1", "B": "true", "FROM_FILE": "overridden", "X": "$2", "Y": "10"},
-		User: "1000", Workdir: "/work", Hostname: "box", Labels: map[string]string{"team": "rl"},
+		User: "1000", Workdir: "/app", Hostname: "box", Labels: map[string]string{"team": "rl"},
 		Init: new(false), TTY: true, StdinOpen: true, Restart: "no", StopSignal: "SIGINT", StopTimeout: new(time.Duration(0)),
 		Timeout: 90 * time.Minute, Retries: 2,
 		Limits: providers.Limits{Memory: 2 << 30, CPUSet: "0-1,3"}, ShmSize: 1 << 20, GPUs: "device=0,2",

@@ -23,12 +23,14 @@ const (
 	maxCPUIndex = 8191
 )
 
+const numerals = "0123456789."
+
 var errNotPositive = errors.New("it must be more than zero")
 
 // splitQuantity parts a decimal number from the unit that follows it.
 func splitQuantity(text string) (number *big.Rat, unit string, ok bool) {
 	text = strings.TrimSpace(text)
-	unit = strings.TrimLeft(strings.TrimPrefix(text, "-"), "0123456789.")
+	unit = strings.TrimLeft(strings.TrimPrefix(text, "-"), numerals)
 	digits := text[:len(text)-len(unit)]
 	if len(digits) > 256 {
 		return nil, "", false
@@ -157,8 +159,16 @@ func parseCPUSet(text string) (string, error) {
 	return text, nil
 }
 
+// parseDuration allows spaces around a unit, as in "1 h 30 m", but none that would join two numbers.
 func parseDuration(text string) (time.Duration, error) {
-	duration, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+	var joined string
+	for word := range strings.FieldsSeq(text) {
+		if strings.TrimRight(joined, numerals) != joined && strings.TrimLeft(word, numerals) != word {
+			joined += " "
+		}
+		joined += word
+	}
+	duration, err := time.ParseDuration(joined)
 	if _, unit, isNumber := splitQuantity(text); err != nil && isNumber && unit == "" {
 		return 0, fmt.Errorf(`%s needs a unit, such as "%[1]ss" or "%[1]sm"`, text)
 	}
