@@ -43,6 +43,9 @@ func (d *Deployment) Apply(ctx context.Context, p *Planned, options ApplyOptions
 		result = d.work().Run(ctx, p.Plan)
 	}
 	d.reportUnresolved(p.Plan, result)
+	if !p.options.Destroy && result.Err == nil && len(result.Leaks) == 0 && ctx.Err() == nil {
+		result.Err = d.renewTerm(ctx, marker)
+	}
 	destroyed := p.options.Destroy && p.whole() && !result.Failed()
 	if destroyed {
 		result.Err = d.finishDestroy(ctx, marker, result)
@@ -56,30 +59,6 @@ func (d *Deployment) Apply(ctx context.Context, p *Planned, options ApplyOptions
 		result.Err = d.discardState(!hadState)
 	}
 	return result
-}
-
-func (d *Deployment) nextMarker(p *Planned, options ApplyOptions) state.Marker {
-	marker := d.marker(p.input.Observed)
-	marker.Keep = p.Keep
-	if p.options.Destroy {
-		return marker
-	}
-	if len(p.input.Observed) == 0 {
-		marker = state.Marker{Keep: p.Keep} // the copy in state is of a life that ended elsewhere
-	}
-	if options.TTL != nil {
-		marker.TTL, marker.Expires = *options.TTL, time.Time{}
-	}
-	if marker.TTL > 0 {
-		marker.Expires = time.Now().Add(marker.TTL).UTC()
-	}
-	if options.Owner != "" || isOrphan(marker) {
-		marker.Owner = options.Owner
-	}
-	if d.place != "" && d.place != d.id {
-		marker.Place = d.place
-	}
-	return marker
 }
 
 // prepare makes durable all that must be known before the first object is made: whose it is,
@@ -103,52 +82,6 @@ func (d *Deployment) prepare(ctx context.Context, p *Planned, marker state.Marke
 		return err
 	}
 	return d.setMarker(ctx, marker, plan.Inventory(p.input.Recorded, p.input.Observed))
-}
-
-func (d *Deployment) writeMeta(marker state.Marker) error {
-	meta := d.meta()
-	meta.Marker = marker
-	if meta.Equal(&d.state.Meta) {
-		return nil
-	}
-	entry := state.Entry{Meta: &meta}
-	if err := (journal{d}).Append(entry); err != nil {
-		return err
-	}
-	d.state.Apply(entry)
-	return nil
-}
-
-// setMarker leaves the engine with exactly one marker that says this, or none if it says nothing.
-func (d *Deployment) setMarker(ctx context.Context, marker state.Marker, holdings []plan.Holding) error {
-	var old []state.Record
-	var current *state.Record
-	for i := range holdings {
-		h := &holdings[i]
-		if h.Record.Address != providers.MarkerAddress {
-			continue
-		}
-		present, readable := readMarker(h.Object)
-		marker.Serial = max(marker.Serial, present.Serial)
-		if current == nil && readable && h.Recorded && !h.Record.Tainted() && present.SaysSame(&marker) && !marker.Empty() {
-			current = &h.Record
-		} else {
-			old = append(old, h.Record)
-		}
-	}
-	if current == nil {
-		marker.Serial++
-	}
-	if marker.Empty() {
-		marker = state.Marker{}
-	}
-	if err := d.writeMeta(marker); err != nil {
-		return err
-	}
-	if current != nil {
-		return d.work().Discard(old)
-	}
-	return d.work().ReplaceMarker(ctx, marker, old)
 }
 
 // recordApplied saves the configuration for `reset`, `output` and redaction, with the ids

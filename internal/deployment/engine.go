@@ -2,7 +2,6 @@ package deployment
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -202,29 +201,4 @@ func byDeployment(objects []providers.Object) map[string][]providers.Object {
 		groups[id] = append(groups[id], object)
 	}
 	return groups
-}
-
-// markerOf reads the newest marker among one deployment's objects.
-func markerOf(objects []providers.Object) (newest state.Marker, found bool) {
-	for i := range objects {
-		if marker, readable := readMarker(&objects[i]); readable && (!found || marker.Serial > newest.Serial) {
-			newest, found = marker, true
-		}
-	}
-	return newest, found
-}
-
-func readMarker(object *providers.Object) (marker state.Marker, readable bool) {
-	if object == nil || object.Class != providers.ClassNote || object.Address() != providers.MarkerAddress {
-		return marker, false
-	}
-	return marker, json.Unmarshal([]byte(object.Labels[providers.LabelNote]), &marker) == nil
-}
-
-// marker is the engine's, else the copy in state, which errs towards keeping.
-func (d *Deployment) marker(objects []providers.Object) state.Marker {
-	if marker, found := markerOf(objects); found {
-		return marker
-	}
-	return d.state.Meta.Marker
 }

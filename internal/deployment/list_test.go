@@ -1,6 +1,7 @@
 package deployment_test
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/sandform/sandform/internal/deployment"
 	"github.com/sandform/sandform/internal/process"
 	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/internal/providers/providertest"
 )
 
 func (c *checkout) applyWith(options deployment.ApplyOptions) error {
@@ -58,6 +60,20 @@ func TestATimeToLiveIsRenewedAndLifted(t *testing.T) {
 		time.Sleep(2 * time.Hour)
 		collector.expectNoGarbage(summary.ID)
 		c.expectObjects(stackObjects)
+	})
+}
+
+func TestATimeToLiveCountsFromTheEndOfALongApply(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		c.engine.Hook = func(_ context.Context, call providertest.Call) providertest.Fault {
+			if call.Op == providertest.OpStart {
+				time.Sleep(50 * time.Second)
+			}
+			return providertest.Fault{}
+		}
+		c.must(c.applyWith(deployment.ApplyOptions{TTL: new(time.Minute)}))
+		c.expect("the time left", time.Until(c.elsewhere("").list()[0].Expires).Round(time.Second), time.Minute)
+		c.expectObjects(stackObjects + 1)
 	})
 }
 
