@@ -63,6 +63,15 @@ func (g Group) Enclosing(part string) (Group, bool) {
 	return found, len(found.path("memory")) > 1
 }
 
+// Renamed is the group whose paths have another text in the place of old.
+func (g Group) Renamed(old, other string) Group {
+	renamed := Group{root: g.root, unified: g.unified, paths: make(map[string]string, len(g.paths))}
+	for controller, own := range g.paths {
+		renamed.paths[controller] = strings.Replace(own, old, other, 1)
+	}
+	return renamed
+}
+
 // Unified reports whether the group is of version 2.
 func (g Group) Unified() bool { return g.unified }
 

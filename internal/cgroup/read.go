@@ -3,6 +3,7 @@ package cgroup
 import (
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -80,6 +81,28 @@ func (g Group) OOMKills() (int64, error) {
 // Holds reports whether exactly these caps on CPU and memory are in force, with swap capped too.
 func (g Group) Holds(limits providers.Limits) bool {
 	now, err := g.Limits()
+	return err == nil && g.matches(now, limits)
+}
+
+// HoldsAll is Holds for the limit on processes and the set of CPUs as well.
+func (g Group) HoldsAll(limits providers.Limits) bool {
+	now, err := g.Limits()
+	return err == nil && now.Pids == limits.Pids && g.matches(now, limits) && g.pinnedTo(limits.CPUSet)
+}
+
+func (g Group) matches(now, limits providers.Limits) bool {
 	pages := limits.Memory - limits.Memory%int64(os.Getpagesize()) // the kernel rounds down
-	return err == nil && now.MilliCPU == limits.MilliCPU && now.Memory == pages && !g.SwapOpen()
+	return now.MilliCPU == limits.MilliCPU && now.Memory == pages && !g.SwapOpen()
+}
+
+// pinnedTo compares with the kernel's spelling. On version 1 a group that is not pinned has its parent's CPUs.
+func (g Group) pinnedTo(cpus string) bool {
+	const name = "cpuset.cpus"
+	r := reader{Group: g}
+	own := r.text(name)
+	if cpus == "" && !g.unified {
+		parent, _ := os.ReadFile(filepath.Join(g.Dir("cpuset"), "..", name)) // absent where there is no such controller
+		cpus = strings.TrimSpace(string(parent))
+	}
+	return r.err == nil && own == cpus
 }

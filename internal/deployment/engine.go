@@ -164,7 +164,11 @@ func (d *Deployment) probe(ctx context.Context, brief bool) (objects []providers
 	}
 	var group errgroup.Group
 	group.Go(func() error { return d.connect(ctx) })
-	objects, err = d.list(ctx, providers.Query{Deployment: d.id, Brief: brief})
+	query := providers.Query{Deployment: d.id, Brief: brief}
+	if !brief {
+		query.Expected = d.state.LimitsByID()
+	}
+	objects, err = d.list(ctx, query)
 	if connectErr := group.Wait(); connectErr != nil {
 		return nil, connectErr
 	}

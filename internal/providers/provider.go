@@ -75,6 +75,9 @@ type Query struct {
 	Class      Class  // empty: every class
 	// Brief allows a cheaper answer with only the first group of Object's fields.
 	Brief bool
+	// Expected has recorded limits, by id. It is a hint, for a provider that can confirm limits
+	// more cheaply than it can ask for them, and never changes the answer.
+	Expected map[string]Limits
 }
 
 // Request is one attempt at a resource.

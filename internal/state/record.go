@@ -215,6 +215,17 @@ func (s *State) Records() []Record {
 	return records
 }
 
+// LimitsByID returns the recorded limits of each object that has some.
+func (s *State) LimitsByID() map[string]providers.Limits {
+	limits := map[string]providers.Limits{}
+	for _, record := range s.records {
+		if record.Limits != nil {
+			limits[record.ID] = *record.Limits
+		}
+	}
+	return limits
+}
+
 // sorted moves pointers, since records are large.
 func (s *State) sorted() []*Record {
 	records := slices.AppendSeq(make([]*Record, 0, len(s.records)), maps.Values(s.records))

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +12,7 @@ import (
 	"github.com/docker/docker/api/types/image"
 
 	"github.com/sandform/sandform/internal/testenv"
+	fp "github.com/sandform/sandform/test/faultproxy"
 )
 
 // expectSteps checks a plan's actions by address, and returns it.
@@ -64,6 +67,43 @@ func TestPlanSeesWhatWasChangedBehindItsBack(t *testing.T) {
 	if p.ContainerID(`sandbox.a["untouched"]`) != untouched || len(p.Objects()) != 4 {
 		t.Errorf("the engine has %q", p.Objects())
 	}
+}
+
+func TestPlanConfirmsLimitsInTheKernelAndMissesNoDrift(t *testing.T) {
+	t.Parallel()
+	p := newFaulty(t, `service "a" {
+	  for_each = toset(["cpu", "memory", "swap", "pids", "cpuset", "detached", "paused", "untouched"])
+	  image    = "sandform-test/busybox"
+	  command  = ["sleep", "3600"]
+	  init     = true
+	  memory   = "64MiB"
+	}`)
+	p.direct.Apply()
+	p.ExpectNoChanges()
+	if calls := p.proxy.Calls(fp.Does(fp.Inspect).Of(testenv.Container)); len(calls) != 1 {
+		t.Errorf("one inspect should show where the cgroups are: %q", calls)
+	}
+
+	changes := map[string]container.Resources{
+		"cpu": {NanoCPUs: 5e8}, "memory": {Memory: 32 << 20, MemorySwap: 32 << 20}, "swap": {MemorySwap: 128 << 20}, "pids": {PidsLimit: new(int64(99))},
+	}
+	if runtime.NumCPU() > 1 {
+		changes["cpuset"] = container.Resources{CpusetCpus: "0"}
+	}
+	ctx, engine := t.Context(), p.Engine.Client
+	address := func(key string) string { return fmt.Sprintf("service.a[%q]", key) }
+	want := map[string]string{address("detached"): "replace", address("paused"): "replace"}
+	for key, resources := range changes {
+		_, err := engine.ContainerUpdate(ctx, p.ContainerID(address(key)), container.UpdateConfig{Resources: resources})
+		p.must(err)
+		if want[address(key)] = "update"; key == "cpuset" {
+			want[address(key)] = "replace"
+		}
+	}
+	p.must(engine.NetworkDisconnect(ctx, p.Object(testenv.Network, "network.default").ID, p.ContainerID(address("detached")), true))
+	p.must(engine.ContainerPause(ctx, p.ContainerID(address("paused"))))
+	expectSteps(p.direct, want)
+	expectSteps(p.direct.WithEnv("SANDFORM_DOCKER_PORTABLE=1"), want)
 }
 
 func TestPlanIgnoresAnImagesDefaultsAndApplyAwaitsItsHealthCheck(t *testing.T) {

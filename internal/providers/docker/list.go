@@ -66,12 +66,13 @@ func (p *Provider) listContainers(ctx context.Context, query providers.Query) ([
 	if err != nil {
 		return nil, err
 	}
+	kernel := &kernelView{provider: p}
 	return observeAll(found, func(summary container.Summary) (providers.Object, error) {
 		object := summaryObject(&summary)
 		if foreign, err := p.onlyInherits(ctx, &object); foreign || err != nil {
 			return providers.Object{}, err
 		}
-		if query.Brief {
+		if query.Brief || kernel.complete(ctx, &object, &summary, query.Expected[summary.ID]) {
 			return object, nil
 		}
 		return p.observeContainer(ctx, summary.ID)

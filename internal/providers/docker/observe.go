@@ -11,6 +11,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/api/types/network"
 	"github.com/docker/go-connections/nat"
 
 	"github.com/sandform/sandform/internal/providers"
@@ -85,7 +86,7 @@ func (p *Provider) containerObject(found *container.InspectResponse) providers.O
 	object.Health, object.HealthGrace = health(found)
 	object.Ports = publishedPorts(object.Labels.DeclaredPorts(), found.NetworkSettings.Ports)
 	if object.State == providers.StateRunning {
-		object.Networks = networkIDs(found)
+		object.Networks = networkIDs(found.NetworkSettings.Networks)
 	}
 	p.observeLimits(&object, found)
 	p.recoverOOM(&object)
@@ -116,9 +117,9 @@ func health(found *container.InspectResponse) (providers.Health, time.Duration) 
 	return providers.Health(found.State.Health.Status), grace
 }
 
-func networkIDs(found *container.InspectResponse) []string {
+func networkIDs(endpoints map[string]*network.EndpointSettings) []string {
 	ids := []string{}
-	for name, endpoint := range found.NetworkSettings.Networks {
+	for name, endpoint := range endpoints {
 		if name != networkNone && endpoint != nil && endpoint.NetworkID != "" {
 			ids = append(ids, endpoint.NetworkID)
 		}
