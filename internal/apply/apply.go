@@ -52,6 +52,9 @@ func DefaultTuning() Tuning {
 	return Tuning{Parallelism: 8, Attempts: 5, EngineTimeout: time.Minute, SettleTimeout: 30 * time.Second}
 }
 
+// TransferSilence bounds a transfer, which may take any time, by how long it makes no progress.
+func (t Tuning) TransferSilence() time.Duration { return 10 * t.EngineTimeout }
+
 // Validate names the first value that makes no sense.
 func (t Tuning) Validate() error {
 	switch {

@@ -144,7 +144,7 @@ func (c *creation) start(ctx context.Context) error {
 	c.ran = class == providers.ClassContainer
 	bound := c.Tuning.EngineTimeout
 	if _, pulls := c.Provider.(providers.PullsAtStart); pulls {
-		bound *= pullSilence
+		bound = c.Tuning.TransferSilence()
 	}
 	err := c.change(bound, func(ctx context.Context) error { return c.Provider.Start(ctx, c.record.ID, c.request) })
 	if err != nil || class == providers.ClassLink {

@@ -12,8 +12,7 @@ import (
 )
 
 const (
-	// A transfer may take any time, so it is bounded by how long it makes no progress.
-	pullSilence  = 10
+	// buildSilence counts engine timeouts. A compiler may print nothing for far longer than a transfer stalls.
 	buildSilence = 60
 	pullsAtOnce  = 4
 )
@@ -96,7 +95,7 @@ func (a *Applier) Obtain(ctx context.Context, ref providers.ImageRef) (providers
 func (a *Applier) pull(ctx context.Context, image providers.ImageRef) error {
 	for try := 1; ; try++ {
 		a.emit(Event{Kind: EventPull, Name: image.Name, Attempt: try})
-		err := untilSilent(ctx, pullSilence*a.Tuning.EngineTimeout, func(ctx context.Context, alive func()) error {
+		err := untilSilent(ctx, a.Tuning.TransferSilence(), func(ctx context.Context, alive func()) error {
 			return a.Provider.Pull(ctx, image, func(progress providers.PullProgress) {
 				alive()
 				a.emit(Event{Kind: EventPull, Name: image.Name, Attempt: try, Done: progress.Done, Total: progress.Total})

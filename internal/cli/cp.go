@@ -15,7 +15,6 @@ import (
 
 	"github.com/sandform/sandform/internal/archive"
 	"github.com/sandform/sandform/internal/deployment"
-	"github.com/sandform/sandform/internal/providers"
 )
 
 // mostLinks is how many links in a row a path may pass through, as on Linux.
@@ -26,7 +25,7 @@ func (a *App) cpCommand() *cobra.Command {
 		Use: "cp SOURCE DESTINATION", Short: "Copy files and folders into or out of a container", Args: operands(2, 2),
 		Long: "Copy a file or a folder. One side is ADDRESS:PATH; the other is a local path, or - for a tar stream.\n" +
 			"A SOURCE that ends in /. stands for the folder's content.",
-		Example:           "  sandform cp ./task agent.0:/work\n  sandform cp agent.0:/work/report.json .",
+		Example:           "  sandform cp ./task agent.0:/app\n  sandform cp agent.0:/app/report.json .",
 		ValidArgsFunction: a.completeCopyEnd,
 	}
 	cmd.RunE = a.onDeployment(func(cmd *cobra.Command, d *deployment.Deployment, args []string) error {
@@ -41,11 +40,11 @@ func (a *App) cpCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		c := copier{app: a, engine: d.Provider(), id: target.ID}
+		c := copier{app: a, container: d.Transfers(target)}
 		if from.address == "" {
-			err = c.copyIn(target.Context(cmd.Context()), from.path, to.path)
+			err = c.copyIn(cmd.Context(), from.path, to.path)
 		} else {
-			err = c.copyOut(target.Context(cmd.Context()), from.path, to.path)
+			err = c.copyOut(cmd.Context(), from.path, to.path)
 		}
 		if err != nil {
 			return fmt.Errorf("copying %s to %s: %w", args[0], args[1], err)
@@ -113,9 +112,8 @@ func statLocal(name string) (fs.FileMode, error) {
 }
 
 type copier struct {
-	app    *App
-	engine providers.Workloads
-	id     string
+	app       *App
+	container deployment.Transfers
 }
 
 func (c *copier) skipped(name, reason string) { c.app.view.Warnf("left out %q: %s", name, reason) }
@@ -123,7 +121,7 @@ func (c *copier) skipped(name, reason string) { c.app.view.Warnf("left out %q: %
 func (c *copier) copyIn(ctx context.Context, source, destination string) error {
 	destination = "/" + strings.TrimPrefix(destination, "/")
 	if source == "-" {
-		return c.engine.CopyIn(ctx, c.id, path.Clean(destination), c.app.stdin)
+		return c.container.CopyIn(ctx, path.Clean(destination), c.app.stdin)
 	}
 	mode, err := statLocal(source)
 	if err != nil {
@@ -132,7 +130,7 @@ func (c *copier) copyIn(ctx context.Context, source, destination string) error {
 	if !mode.IsDir() && !mode.IsRegular() {
 		return fmt.Errorf("%s is not a file or a folder", source)
 	}
-	at, err := place(source, mode.IsDir(), destination, func(name string) (fs.FileMode, error) { return c.engine.Stat(ctx, c.id, name) })
+	at, err := place(source, mode.IsDir(), destination, func(name string) (fs.FileMode, error) { return c.container.Stat(ctx, name) })
 	if err != nil {
 		return err
 	}
@@ -143,7 +141,7 @@ func (c *copier) copyIn(ctx context.Context, source, destination string) error {
 		_ = feed.CloseWithError(err)
 		packed <- err
 	}()
-	err = c.engine.CopyIn(ctx, c.id, at.folder, stream)
+	err = c.container.CopyIn(ctx, at.folder, stream)
 	_ = stream.Close()
 	// The engine's error is only an echo of a file that could not be read.
 	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
@@ -169,7 +167,7 @@ func (c *copier) copyOut(ctx context.Context, source, destination string) error 
 // fetch copies remote, or returns its target if it is a link. That is followed in the
 // container: on this side it would mean something else.
 func (c *copier) fetch(ctx context.Context, remote, source, destination string) (link string, err error) {
-	stream, err := c.engine.CopyOut(ctx, c.id, remote)
+	stream, err := c.container.CopyOut(ctx, remote)
 	if err != nil {
 		return "", err
 	}

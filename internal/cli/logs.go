@@ -36,7 +36,7 @@ func (a *App) logsCommand() *cobra.Command {
 				a.view.Notef("To follow the logs, use -follow: -f names a file.")
 			}
 		}
-		return a.logs(cmd.Context(), d.Provider(), targets, providers.LogsRequest{Follow: follow, Tail: tail.value})
+		return a.logs(cmd.Context(), d, targets, providers.LogsRequest{Follow: follow, Tail: tail.value})
 	})
 	a.existingFlags(cmd)
 	a.jsonFlag(cmd)
@@ -54,7 +54,7 @@ func parseTail(text string) (int, error) {
 }
 
 // logs goes on with the other containers when one fails, and ends when its reader does.
-func (a *App) logs(ctx context.Context, engine providers.Workloads, targets []deployment.Target, request providers.LogsRequest) error {
+func (a *App) logs(ctx context.Context, d *deployment.Deployment, targets []deployment.Target, request providers.LogsRequest) error {
 	addresses := make([]providers.Address, len(targets))
 	for i, target := range targets {
 		addresses[i] = target.Address
@@ -69,7 +69,7 @@ func (a *App) logs(ctx context.Context, engine providers.Workloads, targets []de
 	failures := make([]error, len(targets))
 	for i, target := range targets {
 		group.Go(func() error {
-			if err := copyLogs(ctx, engine, target, view, request); errors.Is(err, syscall.EPIPE) {
+			if err := copyLogs(ctx, d, target, view, request); errors.Is(err, syscall.EPIPE) {
 				stop()
 			} else if err != nil && ctx.Err() == nil {
 				failures[i] = fmt.Errorf("reading the logs of %s: %w", target.Address, err)
@@ -80,8 +80,8 @@ func (a *App) logs(ctx context.Context, engine providers.Workloads, targets []de
 	return errors.Join(group.Wait(), errors.Join(failures...))
 }
 
-func copyLogs(ctx context.Context, engine providers.Workloads, target deployment.Target, view *views.Logs, request providers.LogsRequest) error {
+func copyLogs(ctx context.Context, d *deployment.Deployment, target deployment.Target, view *views.Logs, request providers.LogsRequest) error {
 	streams := [...]io.WriteCloser{view.Stream(target.Address, "stdout"), view.Stream(target.Address, "stderr")}
 	request.Stdout, request.Stderr = streams[0], streams[1]
-	return errors.Join(engine.Logs(target.Context(ctx), target.ID, request), streams[0].Close(), streams[1].Close())
+	return errors.Join(d.Transfers(target).Logs(ctx, request), streams[0].Close(), streams[1].Close())
 }

@@ -196,9 +196,6 @@ func (d *Deployment) StateDir() string { return d.root }
 // ProviderName is the name of the provider in use.
 func (d *Deployment) ProviderName() string { return d.driver }
 
-// Provider is the engine.
-func (d *Deployment) Provider() providers.Provider { return d.provider }
-
 // Close releases the locks and the engine. It waits only briefly for an engine that hangs.
 func (d *Deployment) Close() {
 	const patience = 3 * time.Second

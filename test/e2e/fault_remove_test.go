@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/sandform/sandform/internal/providers"
@@ -167,4 +168,23 @@ func TestFaultEngineRestartsInMidApply(t *testing.T) {
 	elsewhere.Run("destroy", "-auto-approve").ExpectCode(1).ExpectStderr("engine")
 	elsewhere.Run("apply", "-auto-approve").ExpectCode(1).ExpectStderr("engine")
 	p.OK("state", "list").ExpectStdout(faultContainer.address)
+}
+
+func TestFaultHungTransferEnds(t *testing.T) {
+	t.Parallel()
+	p := newFaulty(t, faultLoner("db", ""))
+	p.Apply()
+	p.Write("task", "text")
+	p.proxy.Always(fp.Does("archive", "logs"), fp.Hang)
+	hasty := p.WithEnv("SANDFORM_ENGINE_TIMEOUT=1s")
+	var commands []*Process
+	for _, args := range [][]string{{"cp", "task", "db:/tmp"}, {"cp", "db:/etc", "back"}, {"logs", "db"}} {
+		commands = append(commands, hasty.Start(args...))
+	}
+	for _, command := range commands {
+		// On a slow machine an earlier call may run out of time instead.
+		if result := command.Wait().ExpectCode(1); !strings.Contains(result.Stderr, "did not answer") {
+			result.ExpectStderr("no progress for 10s")
+		}
+	}
 }
