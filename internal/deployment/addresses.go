@@ -32,13 +32,20 @@ func findAddresses(texts []string, known []providers.Address) ([]providers.Addre
 	return addresses, nil
 }
 
+// dotted spells keys as the short form does.
+var dotted = strings.NewReplacer(`["`, ".", `"]`, "", "[", ".", "]", "").Replace
+
+// spellsOut reports whether text leaves out no name or key of the address.
+func spellsOut(text string, address providers.Address) bool {
+	return dotted(text) == address.Short() || dotted(text) == dotted(address.String())
+}
+
 // findAddress reads a full or short address that is, or contains, a known one.
 func findAddress(text string, known []providers.Address) (providers.Address, error) {
 	if address, err := providers.ParseAddress(text); err == nil && slices.ContainsFunc(known, address.Contains) {
 		return address, nil
 	}
 	scopes := scopesOf(known)
-	dotted := strings.NewReplacer(`["`, ".", `"]`, "", "[", ".", "]", "").Replace
 	short := dotted(text)
 	for _, spelled := range []func(providers.Address) bool{
 		func(a providers.Address) bool { return a.Short() == text },

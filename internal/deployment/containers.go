@@ -62,6 +62,24 @@ func pick(text string, targets []Target) (Target, error) {
 	return own[0], nil
 }
 
+// pickDeclared is pick among the declared containers too, where the text leaves something out.
+// Otherwise "agent" would mean one copy for as long as the other is being reset, or has failed.
+func (d *Deployment) pickDeclared(text string, targets []Target) (Target, error) {
+	if target, err := pick(text, targets); err == nil && spellsOut(text, target.Address) {
+		return target, nil
+	}
+	return pick(text, d.withDeclared(targets))
+}
+
+// withDeclared adds, with no id, the containers that were applied and are not among the targets.
+func (d *Deployment) withDeclared(targets []Target) []Target {
+	present := make(map[providers.Address]bool, len(targets))
+	for _, target := range targets {
+		present[target.Address] = true
+	}
+	return slices.Concat(targets, slices.DeleteFunc(d.declaredContainers(), func(t Target) bool { return present[t.Address] }))
+}
+
 // recordedTarget answers from state alone, which costs no engine call.
 func (d *Deployment) recordedTarget(text string) (Target, bool) {
 	var targets []Target
@@ -70,8 +88,8 @@ func (d *Deployment) recordedTarget(text string) (Target, bool) {
 			targets = append(targets, Target{record.Address, record.ID, record.Name})
 		}
 	}
-	target, err := pick(text, targets)
-	return target, err == nil
+	target, err := d.pickDeclared(text, targets)
+	return target, err == nil && target.ID != ""
 }
 
 // declaredContainers lists the containers of what was last applied; none if that is unknown.
@@ -105,12 +123,7 @@ func (d *Deployment) probedTarget(ctx context.Context, text string) (target Targ
 			targets = append(targets, Target{Address: failure.Address})
 		}
 	}
-	if target, err = pick(text, targets); err != nil {
-		// A container that was skipped, or whose reset failed, has left no trace, yet its address is right.
-		if declared, undeclared := pick(text, d.declaredContainers()); undeclared == nil {
-			return declared, nil, nil
-		}
-	}
+	target, err = d.pickDeclared(text, targets)
 	return target, nil, err
 }
 

@@ -63,6 +63,23 @@ func TestExecFindsOneContainer(t *testing.T) {
 	})
 }
 
+func TestALooseAddressStaysAmbiguousWhileACopyIsAway(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		c.must(c.apply())
+		c.failing(providertest.OpCreate, providertest.Fault{Stage: providertest.Dropped, Err: providers.ErrRefused})
+		c.expectError(c.reset("agent.0"), "refused")
+		c.engine.Hook = nil
+		for _, image := range []string{"", "python"} {
+			for text, want := range map[string]string{"agent": "name one", "db": "ambiguous"} {
+				_, err := c.exec(text, image)
+				c.expectError(err, want)
+			}
+			c.expectReason("agent.0", image, deployment.ReasonSandboxDead)
+			c.expectReason("agent.1", image, deployment.ReasonExited)
+		}
+	})
+}
+
 func TestExecSaysWhoseFaultItWas(t *testing.T) {
 	withCheckout(t, stack, func(c *checkout) {
 		c.must(c.apply())

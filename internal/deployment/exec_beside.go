@@ -1,0 +1,123 @@
+package deployment
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/sandform/sandform/internal/apply"
+	"github.com/sandform/sandform/internal/plan"
+	"github.com/sandform/sandform/internal/providers"
+)
+
+// execBeside runs the command in a container of its own, on the target's network and under
+// its limits and budget.
+func (d *Deployment) execBeside(ctx context.Context, text, image string, request providers.ExecRequest) (ExecOutcome, error) {
+	objects, err := d.probe(ctx, true)
+	if err != nil {
+		return engineError(err), nil
+	}
+	holdings := plan.Inventory(d.state.Records(), objects)
+	address, err := findInOneCopy(text, addressesOfTargets(d.withDeclared(workloads(holdings))))
+	if err != nil {
+		return ExecOutcome{}, err
+	}
+	host := hostFor(address, holdings)
+	if host == nil {
+		return dead(address, "its container has stopped or is gone"), nil
+	}
+	throwaway, err := d.throwawayFor(ctx, host, holdings, image)
+	if err != nil {
+		return engineError(err), nil
+	}
+	var outcome ExecOutcome
+	err = d.work().RunThrowaway(ctx, throwaway, func(ctx context.Context, id string) error {
+		result, err := d.provider.Exec(ctx, id, request)
+		outcome = d.judge(ctx, Target{Address: host.Record.Address, ID: id}, request, result, err)
+		return nil
+	})
+	if err != nil {
+		return engineError(err), nil
+	}
+	return outcome, nil
+}
+
+func findInOneCopy(text string, known []providers.Address) (providers.Address, error) {
+	address, err := findAddress(text, known)
+	if err != nil {
+		return address, err
+	}
+	first := known[slices.IndexFunc(known, address.Contains)].Copy()
+	if slices.ContainsFunc(known, func(a providers.Address) bool { return address.Contains(a) && a.Copy() != first }) {
+		return address, fmt.Errorf("%s has several copies; name one, such as %s", address, first)
+	}
+	return address, nil
+}
+
+// hostFor picks the container at the address or, in a sandbox without one, its first that runs.
+// It is nil unless that runs.
+func hostFor(address providers.Address, holdings []plan.Holding) *plan.Holding {
+	for i := range holdings {
+		switch h := &holdings[i]; {
+		case !isWorkload(h) || !address.Contains(h.Record.Address):
+		case h.Object != nil && h.Object.State == providers.StateRunning:
+			return h
+		case h.Record.Address.Block.IsZero():
+			return nil
+		}
+	}
+	return nil
+}
+
+func (d *Deployment) throwawayFor(ctx context.Context, host *plan.Holding, holdings []plan.Holding, image string) (apply.Throwaway, error) {
+	t := apply.Throwaway{Owner: host.Record.Address.WithPart("")}
+	limits, err := d.limitsOf(ctx, host)
+	if err != nil {
+		return t, err
+	}
+	if cpus := d.info().MilliCPU; cpus != 0 {
+		limits.MilliCPU = min(limits.MilliCPU, cpus)
+	}
+	t.Container = providers.Container{Image: image, Idle: true, Limits: limits, Join: host.Object.ID}
+	// A lone container has no network, and so no resolver that would know its names.
+	name := cmp.Or(t.Owner.Block.Name, t.Owner.Sandbox.Name)
+	t.Container.Host, t.Container.Aliases = cmp.Or(host.Record.Spec["host"], name), []string{name}
+	budgetAddress := t.Owner.Copy().WithPart(providers.PartBudget)
+	if at := slices.IndexFunc(holdings, func(h plan.Holding) bool { return h.Record.Address == budgetAddress }); at >= 0 {
+		budget := &holdings[at]
+		if budget.Object == nil {
+			return t, fmt.Errorf("%s is gone; run `sandform apply`", budgetAddress)
+		}
+		shared, err := d.limitsOf(ctx, budget)
+		if err != nil {
+			return t, err
+		}
+		t.Container.Budget = budgetAddress
+		t.Bound = map[providers.Address]providers.Binding{
+			budgetAddress: budget.Binding(&providers.Resource{Address: budgetAddress, Budget: &providers.Budget{Limits: shared}}),
+		}
+	}
+	found, err := d.work().Obtain(ctx, providers.ImageRef{Name: image})
+	t.ImageID = found.ID
+	return t, err
+}
+
+// limitsOf gives the recorded limits, else those read back from the engine. It never guesses "unlimited".
+func (d *Deployment) limitsOf(ctx context.Context, h *plan.Holding) (providers.Limits, error) {
+	if h.Recorded && h.Record.Limits != nil {
+		return *h.Record.Limits, nil
+	}
+	var object providers.Object
+	err := d.work().Ask(ctx, func(ctx context.Context) (err error) {
+		object, err = d.provider.Inspect(ctx, h.Object.Ref())
+		return err
+	})
+	if err == nil && (object.Limits == nil || object.State != providers.StateRunning) {
+		err = fmt.Errorf("the limits of %s are neither in state nor to be seen on the engine; run `sandform apply`", h.Record.Address)
+	}
+	if err != nil {
+		return providers.Limits{}, err
+	}
+	return *object.Limits, nil
+}
