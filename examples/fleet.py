@@ -67,12 +67,12 @@ def play(sandbox: Sandbox, number: int) -> Episode:
         task, answer = Path(folder, "task.sh"), Path(folder, "answer")
         # It appends, so an answer that an earlier episode left would spoil this one.
         task.write_text(f"echo $(({number} * {number})) >> answer\n")
-        if not sandbox.put(task, "/work"):
+        if not sandbox.put(task, "/app"):
             return Episode(sandbox.address, number, "engine_error", None)
         outcome = sandbox.execute("sh", "task.sh")
         if outcome.is_our_fault:
             return Episode(sandbox.address, number, outcome.reason, None)
-        answered = outcome.exit_code == 0 and sandbox.get("/work/answer", answer)
+        answered = outcome.exit_code == 0 and sandbox.get("/app/answer", answer)
         right = answered and answer.is_file() and answer.read_bytes() == b"%d\n" % number**2
         return Episode(sandbox.address, number, outcome.reason, float(right))
 

@@ -20,13 +20,13 @@ sandbox "agent" {
   cpu     = 0.5
   memory  = "128MiB"
   pids    = 256
-  workdir = "/work"
+  workdir = "/app"
   env     = { ROLLOUT = count.index }
 
   # Like the container's own files, it is empty again after a reset.
   volume "work" {}
 
-  mount "/work" {
+  mount "/app" {
     volume = volume.work
   }
 }

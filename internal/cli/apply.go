@@ -211,37 +211,3 @@ func (a *App) conclude(summary views.Summary) error {
 		return nil
 	}
 }
-
-func (a *App) resetCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "reset ADDRESS", Short: "Make one sandbox copy new", Args: operands(1, 1),
-		Long: "Make one sandbox copy new, as it was applied: its containers, volumes and secrets. It waits\n" +
-			"until the copy is ready, and never asks. The copy's ports may change.",
-		Example: "  sandform reset agent.3", ValidArgsFunction: a.completeOperand(isSandbox),
-	}
-	reset := a.onDeployment(func(cmd *cobra.Command, d *deployment.Deployment, args []string) error {
-		return a.reset(cmd.Context(), d, args[0])
-	})
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return a.summarized(reset(cmd, args)) }
-	a.existingFlags(cmd)
-	a.tuningFlags(cmd)
-	a.keepFailedFlag(cmd)
-	a.jsonFlag(cmd)
-	autoApproveFlag(cmd, new(bool))
-	cmd.Flag("auto-approve").Hidden = true
-	return cmd
-}
-
-func (a *App) reset(ctx context.Context, d *deployment.Deployment, address string) (err error) {
-	summary := views.Summary{Deployment: d.ID(), Verb: "Reset"}
-	summary.Elapsed = a.withProgress(nil, func() { summary.Result, err = d.Reset(ctx, address) })
-	if err != nil {
-		return err
-	}
-	for _, step := range summary.Result.Steps {
-		if step.Address.InSandbox() {
-			summary.Sandboxes = append(summary.Sandboxes[:0], step.Address.Copy())
-		}
-	}
-	return a.conclude(summary)
-}

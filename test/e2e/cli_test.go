@@ -10,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sandform/sandform/internal/testenv"
+	"github.com/sandform/sandform/test/capture"
 )
 
 const oneAgent = `
@@ -23,7 +24,7 @@ sandbox "agent" {
 type onTerminal struct {
 	*Process
 	keyboard *os.File
-	screen   capture
+	screen   capture.Buffer
 	settings *term.State // as they were before the command
 }
 

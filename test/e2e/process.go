@@ -6,12 +6,12 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/sandform/sandform/internal/testenv"
+	"github.com/sandform/sandform/test/capture"
 )
 
 // Result is how a command ended. Its checks stop the test, and show all of the output.
@@ -104,7 +104,7 @@ type Process struct {
 
 	project        *Project
 	args           []string
-	stdout, stderr capture
+	stdout, stderr capture.Buffer
 	exited         chan struct{}
 }
 
@@ -217,22 +217,4 @@ func (c *Process) result() *Result {
 		code = 128 + int(status.Signal())
 	}
 	return &Result{Args: c.args, Code: code, Stdout: c.stdout.String(), Stderr: c.stderr.String(), t: c.project.T}
-}
-
-// capture is a buffer that may be read while the command writes to it.
-type capture struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (c *capture) Write(data []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.text.Write(data)
-}
-
-func (c *capture) String() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.text.String()
 }

@@ -101,7 +101,7 @@ func (p *provider) RemovalHint(ref providers.Ref) string {
 	r, err := p.store.get(ref.ID)
 	if err != nil {
 		// The record says on which node the object is, and what it has.
-		return "grep -rF " + quote(ref.Attempt) + " " + quote(p.store.recordDir())
+		return "grep -rF " + providers.ShellWord(ref.Attempt) + " " + providers.ShellWord(p.store.recordDir())
 	}
 	var steps []string
 	if r.run != nil {
@@ -109,12 +109,10 @@ func (p *provider) RemovalHint(ref providers.Ref) string {
 		steps = append(steps, fmt.Sprintf("if grep -qs %s /proc/%d/cmdline; then kill -KILL %[2]d; sleep 2; fi", r.ID, r.run.Supervisor.PID))
 	}
 	if r.Cgroup != nil {
-		steps = append(steps, "find /sys/fs/cgroup -depth -type d -path "+quote("*/"+cgroupName(r)+"*")+" -delete")
+		steps = append(steps, "find /sys/fs/cgroup -depth -type d -path "+providers.ShellWord("*/"+cgroupName(r)+"*")+" -delete")
 	}
 	if r.Dir != "" {
-		steps = append(steps, "{ chmod -Rf u+rwx "+quote(r.Dir)+"; rm -rf "+quote(r.Dir)+"; }")
+		steps = append(steps, "{ chmod -Rf u+rwx "+providers.ShellWord(r.Dir)+"; rm -rf "+providers.ShellWord(r.Dir)+"; }")
 	}
-	return strings.Join(append(steps, "rm "+quote(p.store.path(r.ID))), " && ")
+	return strings.Join(append(steps, "rm "+providers.ShellWord(p.store.path(r.ID))), " && ")
 }
-
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/containerd/errdefs"
@@ -105,4 +106,8 @@ func (e endpoint) unreachable(cause error) error {
 		reason = "it did not answer in time"
 	}
 	return fmt.Errorf("can't reach Docker at %s: %s; %s", e, strings.Join(strings.Fields(reason), " "), advice)
+}
+
+func says(err error, phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
 }

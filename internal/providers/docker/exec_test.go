@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandform/sandform/internal/providers"
 	"github.com/sandform/sandform/internal/testenv"
+	"github.com/sandform/sandform/test/capture"
 )
 
 const memoryHog = "tail /dev/zero"
@@ -23,7 +24,7 @@ type execOutcome struct {
 // background returns once the script has printed "started".
 func (r *rig) background(ctx context.Context, id, user, script string) <-chan execOutcome {
 	r.Helper()
-	ended, output := make(chan execOutcome, 1), &lockedBuffer{}
+	ended, output := make(chan execOutcome, 1), &capture.Buffer{}
 	go func() {
 		result, err := r.provider.Exec(ctx, id, providers.ExecRequest{Command: []string{"sh", "-c", script}, User: user, Stdout: output})
 		ended <- execOutcome{result, err}
@@ -146,7 +147,7 @@ func TestCommandsThatCannotStartComplainOnStandardError(t *testing.T) {
 		{providers.ExecRequest{Command: []string{"true"}, Workdir: "/nowhere"}, 126, "/nowhere"},
 		{providers.ExecRequest{Command: []string{"true"}, User: "stranger"}, 126, "stranger"},
 	} {
-		var stdout, stderr lockedBuffer
+		var stdout, stderr capture.Buffer
 		test.request.Stdout, test.request.Stderr = &stdout, &stderr
 		got, err := r.provider.Exec(r.ctx, id, test.request)
 		if err != nil || got.ExitCode != test.code || stdout.String() != "" || !strings.Contains(stderr.String(), test.says) {

@@ -41,7 +41,7 @@ func TestBudgetsAreRefusedWithTheReason(t *testing.T) {
 		"no memory controller": providerOf("/", func(i *system.Info) { i.MemoryLimit = false }),
 		"rootless":             providerOf("/", func(i *system.Info) { i.SecurityOptions = []string{"name=rootless"} }),
 		"remaps users":         providerOf("/", func(i *system.Info) { i.SecurityOptions = []string{"name=seccomp,profile=x", "name=userns"} }),
-		"must name a slice":    providerOf("/work", func(i *system.Info) { i.CgroupDriver = "systemd" }),
+		"must name a slice":    providerOf("/jobs", func(i *system.Info) { i.CgroupDriver = "systemd" }),
 		"starts with a slash":  providerOf("work.slice", func(*system.Info) {}),
 	} {
 		_, problems := p.adaptLimits(budgeted(providers.Limits{MilliCPU: 500, Memory: 1 << 30}))
@@ -65,8 +65,8 @@ func TestBudgetsAskForWhatIsReadBack(t *testing.T) {
 // Later releases must find the cgroups that this one made.
 func TestBudgetParentsArePinned(t *testing.T) {
 	ref := providers.Ref{ID: "carrier", Deployment: "a-b", Attempt: "1"}
-	got := fmt.Sprintln(budgetParent("", ref, false), budgetParent("/work/", ref, false), budgetParent("", ref, true), budgetParent("work.slice", ref, true))
-	if want := strings.ReplaceAll("/N /work/N N.slice work-N.slice\n", "N", "sandform_e0a864fde78dba92c642"); got != want {
+	got := fmt.Sprintln(budgetParent("", ref, false), budgetParent("/jobs/", ref, false), budgetParent("", ref, true), budgetParent("work.slice", ref, true))
+	if want := strings.ReplaceAll("/N /jobs/N N.slice work-N.slice\n", "N", "sandform_e0a864fde78dba92c642"); got != want {
 		t.Errorf("got %s", got)
 	}
 }

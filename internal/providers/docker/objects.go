@@ -3,7 +3,6 @@ package docker
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/sandform/sandform/internal/providers"
 )
@@ -121,7 +120,7 @@ func (p *Provider) RemovalHint(ref providers.Ref) string {
 	docker := "docker"
 	for _, setting := range []string{settingHost, settingContext} {
 		if value := p.options.Settings[setting].String; value != "" {
-			docker += " --" + setting + " " + shellWord(value)
+			docker += " --" + setting + " " + providers.ShellWord(value)
 		}
 	}
 	list, remove := "volume ls -q", "volume rm"
@@ -132,16 +131,8 @@ func (p *Provider) RemovalHint(ref providers.Ref) string {
 		list, remove = "network ls -q", "network rm"
 	}
 	if ref.ID != "" {
-		return fmt.Sprintf("%s %s %s", docker, remove, shellWord(ref.ID))
+		return fmt.Sprintf("%s %s %s", docker, remove, providers.ShellWord(ref.ID))
 	}
-	filter := shellWord("label=" + providers.LabelAttempt + "=" + ref.Attempt)
+	filter := providers.ShellWord("label=" + providers.LabelAttempt + "=" + ref.Attempt)
 	return fmt.Sprintf("%s %s --filter %s | xargs -r %s %s", docker, list, filter, docker, remove)
-}
-
-func shellWord(text string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.,/:=@"
-	if strings.Trim(text, plain) == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

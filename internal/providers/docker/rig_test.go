@@ -1,16 +1,15 @@
 package docker
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/sandform/sandform/internal/providers"
 	"github.com/sandform/sandform/internal/providers/providertest"
 	"github.com/sandform/sandform/internal/testenv"
+	"github.com/sandform/sandform/test/capture"
 )
 
 // rig is a provider on the tier's engine, with a deployment of its own.
@@ -100,7 +99,7 @@ func (r *rig) up(resource providers.Resource, bound ...providers.Binding) provid
 // sh runs a script that must succeed, and returns its trimmed output.
 func (r *rig) sh(id, script string) string {
 	r.Helper()
-	var output lockedBuffer
+	var output capture.Buffer
 	result, err := r.provider.Exec(r.ctx, id, providers.ExecRequest{Command: []string{"sh", "-c", script}, Stdout: &output, Stderr: &output})
 	if err != nil || result.ExitCode != 0 {
 		r.Fatalf("%s: %+v, %v\n%s", script, result, err, output.String())
@@ -118,21 +117,4 @@ func (r *rig) listed() (addresses []string) {
 	}
 	slices.Sort(addresses)
 	return addresses
-}
-
-type lockedBuffer struct {
-	mutex  sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(data []byte) (int, error) {
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	return b.buffer.Write(data)
-}
-
-func (b *lockedBuffer) String() string {
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	return b.buffer.String()
 }

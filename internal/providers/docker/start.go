@@ -3,7 +3,6 @@ package docker
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -98,27 +97,4 @@ func (p *Provider) startFailed(spec *providers.Container, err error) error {
 		return providers.Classify(providers.ErrRefused, describe(action, err))
 	}
 	return p.failed(action, err)
-}
-
-func says(err error, phrases ...string) bool {
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
-}
-
-func (p *Provider) removeContainer(ctx context.Context, id string, stop providers.Stop) error {
-	defer p.turnToLeave(ctx, id)()
-	if stop.Graceful {
-		// Whatever keeps the container from stopping, the forced removal ends it or says why not.
-		if err := p.client.ContainerStop(ctx, id, container.StopOptions{}); err != nil {
-			p.log.Debug("a graceful stop failed", "id", id, "error", err)
-		}
-	}
-	err := p.client.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true})
-	if errdefs.IsConflict(err) {
-		if now, inspectErr := p.inspectContainer(ctx, id); inspectErr != nil {
-			return ignoreNotFound(inspectErr)
-		} else if now.State.Status == container.StateRemoving {
-			return ignoreNotFound(p.await(ctx, id, container.WaitConditionRemoved))
-		}
-	}
-	return ignoreNotFound(p.failed("remove container "+providers.ShortID(id), err))
 }

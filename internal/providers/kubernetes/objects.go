@@ -163,17 +163,10 @@ func (p *provider) RemovalHint(ref providers.Ref) string {
 	words := []string{"kubectl"}
 	for _, flag := range [][2]string{{"--kubeconfig", p.settings.kubeconfig}, {"--context", p.settings.context}, {"--namespace", p.api.namespace}} {
 		if flag[1] != "" {
-			words = append(words, flag[0], shellWord(flag[1]))
+			words = append(words, flag[0], providers.ShellWord(flag[1]))
 		}
 	}
 	// kubectl can't delete by UID, and a name may have passed to a successor.
 	selector := selectorFor(providers.Query{Deployment: ref.Deployment}) + "," + providers.LabelAttempt + "=" + labelValue(ref.Attempt)
 	return strings.Join(append(words, "delete", kinds[ref.Class].resource, "--selector", selector), " ")
-}
-
-func shellWord(text string) string {
-	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789-_./") == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

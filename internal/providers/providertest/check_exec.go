@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/test/capture"
 )
 
 type outcome struct {
@@ -16,7 +17,7 @@ type outcome struct {
 
 func (w *world) exec(id string, request providers.ExecRequest) outcome {
 	w.Helper()
-	var stdout, stderr capture
+	var stdout, stderr capture.Buffer
 	request.Stdout, request.Stderr = &stdout, &stderr
 	result, err := w.provider.Exec(w.ctx, id, request)
 	w.must("Exec of "+strings.Join(request.Command, " "), err)
@@ -110,7 +111,7 @@ func checkExecEnds(w *world) {
 
 	ctx, cancel := context.WithCancel(w.ctx)
 	defer cancel()
-	output, ended := &capture{}, make(chan struct{})
+	output, ended := &capture.Buffer{}, make(chan struct{})
 	go func() {
 		defer close(ended)
 		_, _ = w.provider.Exec(ctx, id, providers.ExecRequest{Command: shell(family), Stdout: output, Stderr: output})

@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/sandform/sandform/internal/providers"
+	"github.com/sandform/sandform/test/capture"
 )
 
 const (
@@ -29,25 +29,7 @@ var (
 	httpPort = providers.Port{Name: "http", Container: 8080, Address: "127.0.0.1", Protocol: "tcp"}
 )
 
-// capture collects output that another goroutine may be writing.
-type capture struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (c *capture) Write(data []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.text.Write(data)
-}
-
-func (c *capture) String() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.text.String()
-}
-
-func (w *world) awaitOutput(output *capture, want string) {
+func (w *world) awaitOutput(output *capture.Buffer, want string) {
 	w.Helper()
 	w.must("waiting for output", poll(w.ctx, func(context.Context) error {
 		if !strings.Contains(output.String(), want) {
@@ -59,15 +41,15 @@ func (w *world) awaitOutput(output *capture, want string) {
 
 func (w *world) logs(id string, request providers.LogsRequest) (stdout, stderr string) {
 	w.Helper()
-	var out, errs capture
+	var out, errs capture.Buffer
 	request.Stdout, request.Stderr = &out, &errs
 	w.must("Logs", w.provider.Logs(w.ctx, id, request))
 	return out.String(), errs.String()
 }
 
 // follow returns the container's output as it grows, and a channel that gives the result of Logs.
-func (w *world) follow(id string) (*capture, <-chan error) {
-	output, ended := &capture{}, make(chan error, 1)
+func (w *world) follow(id string) (*capture.Buffer, <-chan error) {
+	output, ended := &capture.Buffer{}, make(chan error, 1)
 	go func() {
 		ended <- w.provider.Logs(w.ctx, id, providers.LogsRequest{Follow: true, Tail: -1, Stdout: output, Stderr: output})
 	}()

@@ -21,7 +21,7 @@ func TestExecAndCopy(t *testing.T) {
 		user = "1000:1000"
 		read_only = true
 		shm_size = "8MiB"
-		mount "/work" { tmpfs = "16MiB" }`))
+		mount "/app" { tmpfs = "16MiB" }`))
 	p.Apply()
 	expectSh(p, "box", `id -u; ls /run/secrets /var/run/secrets 2>/dev/null; touch /tmp/x 2>/dev/null || echo read-only
 		df -k /dev/shm | awk 'NR == 2 { print $2 }'; grep Seccomp: /proc/self/status`, "1000\nread-only\n8192\nSeccomp:\t2")
@@ -29,13 +29,13 @@ func TestExecAndCopy(t *testing.T) {
 	content := make([]byte, 3<<20)
 	_, _ = rand.Read(content)
 	p.Write("in/-data", string(content))
-	p.OK("cp", "in", "box:/work/-in")
-	p.OK("cp", "box:/work/-in", "out")
+	p.OK("cp", "in", "box:/app/-in")
+	p.OK("cp", "box:/app/-in", "out")
 	if p.Read("out/-data") != string(content) {
 		t.Error("the file has changed on its way in and out")
 	}
-	p.Sh("box", "chmod 0 /work/-in/-data")
-	p.Run("cp", "box:/work/-in", "partial").ExpectCode(1).ExpectStderr("Permission denied")
+	p.Sh("box", "chmod 0 /app/-in/-data")
+	p.Run("cp", "box:/app/-in", "partial").ExpectCode(1).ExpectStderr("Permission denied")
 
 	got := p.Exec("-timeout", "3s", "box", "--", "sh", "-c", "(setsid sleep 901 &); (env -i sleep 902 &); exec env -i sleep 903")
 	if got.Reason != "timeout" {

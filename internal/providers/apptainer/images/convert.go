@@ -84,7 +84,7 @@ func syncFiles(root string) error {
 			group.Go(func() error {
 				file, err := os.Open(path)
 				if err != nil {
-					return nil //nolint:nilerr // an image may have files that not even their owner can read
+					return nil // an image may have files that not even their owner can read
 				}
 				return errors.Join(file.Sync(), file.Close())
 			})

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -17,44 +16,6 @@ import (
 	"github.com/sandform/sandform/internal/config"
 	"github.com/sandform/sandform/internal/state"
 )
-
-const mainFile = "sandform.hcl"
-
-//go:embed starter.hcl
-var starter []byte
-
-func (a *App) initCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "init", Short: "Write a starter " + mainFile, Args: operands(0, 0)}
-	cmd.RunE = func(*cobra.Command, []string) error {
-		if found, err := config.Find(".", nil); err == nil {
-			return fmt.Errorf("%s exists already, and was left as it is; sandform needs no other setting up", found[0])
-		}
-		if err := writeNew(mainFile, starter); err != nil {
-			return err
-		}
-		if a.view.JSON {
-			a.view.Files([]string{mainFile})
-		} else {
-			a.view.Resultf("Wrote %s. Next: sandform apply", mainFile)
-		}
-		return nil
-	}
-	a.jsonFlag(cmd)
-	return cmd
-}
-
-// writeNew replaces nothing, and leaves no part of a file.
-func writeNew(name string, content []byte) error {
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Close()); err != nil {
-		_ = os.Remove(name)
-	}
-	return err
-}
 
 type fmtFlags struct{ check, diff bool }
 
