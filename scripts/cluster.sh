@@ -118,7 +118,7 @@ run:[2-9] | run:??*)
 	# In the foreground, the command would hold our traps back until it ends.
 	enter "${@:2}" <&0 &
 	child=$!
-	trap 'kill "$child" 2>/dev/null; exit 130' INT TERM HUP
+	trap 'family "$child" | xargs kill 2>/dev/null || true; exit 130' INT TERM HUP
 	wait "$child"
 	;;
 exec:[3-9] | exec:??*) select_cluster "$2"; enter "${@:3}" ;;
