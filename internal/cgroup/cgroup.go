@@ -3,8 +3,6 @@ package cgroup
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -118,50 +116,4 @@ func write(path, value string) error {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-// reader reads a group's files and keeps the first error. A file that is absent reads as empty:
-// its controller is off, or the group is gone.
-type reader struct {
-	Group
-	err error
-}
-
-func (r *reader) text(name string) string {
-	content, err := os.ReadFile(r.file(name))
-	if err != nil && r.err == nil && !errors.Is(err, fs.ErrNotExist) {
-		r.err = err
-	}
-	return strings.TrimSpace(string(content))
-}
-
-// noLimit is less than what version 1 shows for unlimited memory, whatever the page size.
-const noLimit = 1 << 62
-
-// parse gives zero for every spelling of "unlimited".
-func (r *reader) parse(name, text string) int64 {
-	if text == "" || text == "max" || text == "-1" {
-		return 0
-	}
-	number, err := strconv.ParseUint(text, 10, 64)
-	if err != nil && r.err == nil {
-		r.err = fmt.Errorf("reading %s: %w", r.file(name), err)
-	}
-	if number >= noLimit {
-		return 0
-	}
-	return int64(number)
-}
-
-func (r *reader) number(name string) int64 { return r.parse(name, r.text(name)) }
-
-// table reads a file of "key number" lines.
-func (r *reader) table(name string) map[string]int64 {
-	table := map[string]int64{}
-	for line := range strings.Lines(r.text(name)) {
-		if fields := strings.Fields(line); len(fields) == 2 {
-			table[fields[0]], _ = strconv.ParseInt(fields[1], 10, 64) // lines of other forms are not asked for
-		}
-	}
-	return table
 }

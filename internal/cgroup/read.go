@@ -101,7 +101,7 @@ func (g Group) pinnedTo(cpus string) bool {
 	r := reader{Group: g}
 	own := r.text(name)
 	if cpus == "" && !g.unified {
-		parent, _ := os.ReadFile(filepath.Join(g.Dir("cpuset"), "..", name)) // absent where there is no such controller
+		parent, _ := readFile(filepath.Join(g.Dir("cpuset"), "..", name)) // absent where there is no such controller
 		cpus = strings.TrimSpace(string(parent))
 	}
 	return r.err == nil && own == cpus
