@@ -64,7 +64,7 @@ func (d *Deployment) resolveFor(ctx context.Context, p *Planned) (*resolution, e
 	if len(first.secrets) == 0 {
 		return first, nil
 	}
-	finder := d.newSecretFinder(p.input.Observed, first)
+	finder := d.newSecretFinder(p.input.Recorded, p.input.Observed, first)
 	p.recovered = finder.recovered
 	values := make(map[providers.Address]string, len(first.secrets))
 	changed := false
@@ -111,12 +111,12 @@ type secretFinder struct {
 	recovered map[providers.Address]string
 }
 
-func (d *Deployment) newSecretFinder(objects []providers.Object, provisional *resolution) *secretFinder {
+func (d *Deployment) newSecretFinder(recorded []state.Record, objects []providers.Object, provisional *resolution) *secretFinder {
 	f := &secretFinder{
 		d: d, provisional: provisional, notes: map[providers.Address]plan.Holding{}, kept: d.marker(objects).Keep,
 		containers: map[providers.Address][]*providers.Object{}, recovered: map[providers.Address]string{},
 	}
-	for _, h := range slices.Backward(plan.Inventory(d.state.Records(), objects)) {
+	for _, h := range slices.Backward(plan.Inventory(recorded, objects)) {
 		address := h.Record.Address
 		switch {
 		case h.Placeholder():
@@ -231,7 +231,7 @@ func findSecret(texts []string, matches func(string) bool) string {
 func (d *Deployment) storeRecovered(ctx context.Context, p *Planned) error {
 	recovered := []map[providers.Address]string{p.recovered}
 	if len(p.Kept) > 0 && !d.stateIsScratch {
-		finder := d.newSecretFinder(p.input.Observed, nil)
+		finder := d.newSecretFinder(p.input.Recorded, p.input.Observed, nil)
 		for _, address := range p.Kept {
 			if _, err := finder.valueOf(ctx, address, ""); err != nil {
 				d.options.Log.Warn("could not save a kept secret", "address", address.String(), "error", err)
@@ -261,7 +261,7 @@ func (d *Deployment) loadRedactor(ctx context.Context, objects []providers.Objec
 			return err
 		}
 	}
-	finder := d.newSecretFinder(objects, nil)
+	finder := d.newSecretFinder(d.state.Records(), objects, nil)
 	for address := range finder.notes {
 		value, err := finder.valueOf(ctx, address, "")
 		if err != nil {

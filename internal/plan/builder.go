@@ -191,7 +191,7 @@ func (b *builder) maintain(s *subject) {
 	case len(step.Changes) > 0:
 		step.Reason = changedReason(step.Changes)
 	default:
-		if !reflect.DeepEqual(current, s.Record) {
+		if !current.Equal(&s.Record) {
 			b.plan.Refresh = append(b.plan.Refresh, current)
 		}
 		return

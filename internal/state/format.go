@@ -69,6 +69,7 @@ func (f *snapshot) state() (*State, error) {
 	for i := range f.Failures {
 		s.Apply(Entry{Failure: &f.Failures[i]})
 	}
+	s.order = f.Records
 	return s, nil
 }
 

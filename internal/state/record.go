@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -65,6 +66,13 @@ func SuccessOf(labels providers.Labels) *Success {
 
 // Tainted reports whether the object's fate is unconfirmed.
 func (r *Record) Tainted() bool { return r.Phase != PhaseReady }
+
+// Equal compares all fields. Reflection would be slow on the spec, which is most of a record.
+func (r *Record) Equal(o *Record) bool {
+	ours, theirs := *r, *o
+	ours.Spec, theirs.Spec = nil, nil
+	return maps.Equal(r.Spec, o.Spec) && reflect.DeepEqual(&ours, &theirs)
+}
 
 // Ref names the record's object.
 func (r *Record) Ref(deployment string) providers.Ref {
@@ -177,13 +185,15 @@ type State struct {
 	Meta     Meta
 	records  map[string]*Record // never changed in place
 	failures map[providers.Address]Failure
+	// order has the records as the snapshot listed them, which is quick to sort; nil once they change.
+	order []*Record
 	// source identifies the bytes that it was read from; it is zero once the state is changed.
 	source uint64
 }
 
 // Apply makes one change.
 func (s *State) Apply(entry Entry) {
-	if s.source = 0; s.records == nil {
+	if s.source, s.order = 0, nil; s.records == nil {
 		s.records, s.failures = map[string]*Record{}, map[providers.Address]Failure{}
 	}
 	switch {
@@ -228,7 +238,10 @@ func (s *State) LimitsByID() map[string]providers.Limits {
 
 // sorted moves pointers, since records are large.
 func (s *State) sorted() []*Record {
-	records := slices.AppendSeq(make([]*Record, 0, len(s.records)), maps.Values(s.records))
+	records := append(make([]*Record, 0, len(s.records)), s.order...)
+	if s.order == nil {
+		records = slices.AppendSeq(records, maps.Values(s.records))
+	}
 	slices.SortFunc(records, func(a, b *Record) int {
 		if order := a.Address.Compare(b.Address); order != 0 {
 			return order
