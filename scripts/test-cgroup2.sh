@@ -9,8 +9,9 @@ set -euo pipefail
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 cd "$REPO"
+compile_as_released
 
-RUN=${RUN:-'^Test(Limits(Kill|Hold|Change|Below|AreNamed|Doctor)|Budget(Holds|Life|Drift|AndLimits))'}
+RUN=${RUN:-'^Test(Limits(Kill|Hold|Change|Below|AreNamed|Doctor)|Budget(Holds|Life|Drift|AndLimits)|PlanConfirms)'}
 GUEST_PACKAGES=(systemd iptables kmod libdevmapper1.02.1)
 
 # closure PACKAGE...: these and all that they depend on.
