@@ -22,11 +22,13 @@ func markerOf(objects []providers.Object) (newest state.Marker, found bool) {
 	return newest, found
 }
 
-func readMarker(object *providers.Object) (marker state.Marker, readable bool) {
+func readMarker(object *providers.Object) (state.Marker, bool) {
 	if object == nil || object.Class != providers.ClassNote || object.Address() != providers.MarkerAddress {
-		return marker, false
+		return state.Marker{}, false
 	}
-	return marker, json.Unmarshal([]byte(object.Labels[providers.LabelNote]), &marker) == nil
+	var marker state.Marker
+	err := json.Unmarshal([]byte(object.Labels[providers.LabelNote]), &marker)
+	return marker, err == nil
 }
 
 // marker is the engine's, else the copy in state, which errs towards keeping.

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 
@@ -67,12 +66,15 @@ func SuccessOf(labels providers.Labels) *Success {
 // Tainted reports whether the object's fate is unconfirmed.
 func (r *Record) Tainted() bool { return r.Phase != PhaseReady }
 
-// Equal compares all fields. Reflection would be slow on the spec, which is most of a record.
+// Equal compares all fields. A plan does so for every record, which is too often for reflection.
 func (r *Record) Equal(o *Record) bool {
-	ours, theirs := *r, *o
-	ours.Spec, theirs.Spec = nil, nil
-	return maps.Equal(r.Spec, o.Spec) && reflect.DeepEqual(&ours, &theirs)
+	return r.Key == o.Key && r.Address == o.Address && r.Class == o.Class && r.Phase == o.Phase &&
+		r.Attempt == o.Attempt && r.Name == o.Name && r.ID == o.ID && r.ImageID == o.ImageID &&
+		r.Idle == o.Idle && r.StopTimeout == o.StopTimeout && r.Owner == o.Owner && r.Cause == o.Cause &&
+		maps.Equal(r.Spec, o.Spec) && slices.Equal(r.After, o.After) && samePointee(r.Limits, o.Limits) && samePointee(r.Success, o.Success)
 }
+
+func samePointee[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }
 
 // Ref names the record's object.
 func (r *Record) Ref(deployment string) providers.Ref {
