@@ -24,8 +24,12 @@ func (a *Applier) within(ctx context.Context, bound time.Duration, call func(con
 		return err
 	}
 	a.haltIfEngineIsSilent(false)
+	message := fmt.Sprintf("the engine did not answer within %s", bound)
+	if a.halted.Err() == nil {
+		message += "; if it is overloaded, lower -parallelism or raise -engine-timeout"
+	}
 	// A late answer must not pass for the engine's word, so the error keeps no class but this.
-	return fmt.Errorf("the engine did not answer within %s: %w", bound, context.DeadlineExceeded)
+	return providers.Classify(context.DeadlineExceeded, errors.New(message))
 }
 
 // haltIfEngineIsSilent ends new work if the engine hangs or, with orGone, can't be reached.
