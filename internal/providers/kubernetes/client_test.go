@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -158,5 +161,18 @@ func TestAClusterWithoutSchedulingGatesIsRefused(t *testing.T) {
 	})
 	if _, err := p.Info(t.Context()); !errors.Is(err, providers.ErrRefused) || !strings.Contains(err.Error(), "1.27") {
 		t.Errorf("Info gave %v", err)
+	}
+}
+
+func TestACancelledCommandDoesNotWaitForItsHandshake(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	p := openFake(t, func(http.ResponseWriter, *http.Request) {
+		cancel()
+		<-t.Context().Done()
+	})
+	pod := &corev1.Pod{}
+	pod.Name = "box"
+	if _, err := p.ask(ctx, pod, "true"); !errors.Is(err, context.Canceled) {
+		t.Errorf("the error is %v", err)
 	}
 }

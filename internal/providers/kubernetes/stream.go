@@ -63,7 +63,14 @@ func (p *provider) stream(ctx context.Context, pod *corev1.Pod, command []string
 	if !ends.tty {
 		options.Stderr = stderr
 	}
-	err = executor.StreamWithContext(ctx, options)
+	// The WebSocket handshake does not notice a cancellation, so we do not wait for it to.
+	ended := make(chan error, 1)
+	go func() { ended <- executor.StreamWithContext(ctx, options) }()
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
 	var exit utilexec.ExitError
 	switch {
 	case errors.As(err, &exit):
