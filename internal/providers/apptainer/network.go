@@ -149,7 +149,12 @@ func listenOn(port *providers.Port) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := net.ListenTCP("tcp", address)
+	// Plain "tcp" would take a wildcard address in both families, which Docker does not.
+	family := "tcp4"
+	if strings.Contains(port.Address, ":") {
+		family = "tcp6"
+	}
+	listener, err := net.ListenTCP(family, address)
 	if err != nil {
 		return nil, err
 	}
