@@ -77,6 +77,24 @@ func TestATimeToLiveCountsFromTheEndOfALongApply(t *testing.T) {
 	})
 }
 
+func TestAFailedRenewalFailsOnlyAnApplyWhoseTimeHasRunOut(t *testing.T) {
+	for ttl, fails := range map[time.Duration]bool{time.Minute: true, time.Hour: false} {
+		withCheckout(t, stack, func(c *checkout) {
+			began := time.Now()
+			c.engine.Hook = func(_ context.Context, call providertest.Call) providertest.Fault {
+				if call.Op == providertest.OpStart {
+					time.Sleep(50 * time.Second)
+				}
+				if call.Op == providertest.OpList && time.Since(began) > time.Minute {
+					return dropped
+				}
+				return providertest.Fault{}
+			}
+			c.expect("whether it failed", c.applyWith(deployment.ApplyOptions{TTL: &ttl}) != nil, fails)
+		})
+	}
+}
+
 func TestGCTakesAnExpiredDeploymentButNotWhatIsKeptOrLocked(t *testing.T) {
 	withCheckout(t, keeper, func(c *checkout) {
 		collector := c.elsewhere("")

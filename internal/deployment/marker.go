@@ -116,10 +116,17 @@ func (d *Deployment) renewTerm(ctx context.Context, marker state.Marker) error {
 	if marker.TTL == 0 || expires.Sub(marker.Expires) < marker.TTL/100 {
 		return nil
 	}
-	notes, err := d.list(ctx, providers.Query{Deployment: d.id, Class: providers.ClassNote, Brief: true})
-	if err = errors.Join(err, d.reload()); err != nil {
-		return fmt.Errorf("renewing the time to live: %w", err)
-	}
+	standing := marker.Expires
 	marker.Expires = expires
-	return d.setMarker(ctx, marker, plan.Inventory(d.state.Records(), notes))
+	notes, err := d.list(ctx, providers.Query{Deployment: d.id, Class: providers.ClassNote, Brief: true})
+	if err = errors.Join(err, d.reload()); err == nil {
+		err = d.setMarker(ctx, marker, plan.Inventory(d.state.Records(), notes))
+	}
+	if err != nil && time.Now().After(standing) {
+		return fmt.Errorf("the time to live ran out during the apply, and could not be renewed: %w", err)
+	}
+	if err != nil {
+		d.options.Log.Warn("the time to live counts from the start of the apply", "error", err)
+	}
+	return nil
 }
