@@ -53,7 +53,7 @@ func parseTail(text string) (int, error) {
 	return int(lines), err
 }
 
-// logs goes on with the other containers when one fails, and ends when its reader does.
+// logs goes on with the other containers when one fails, and ends when its reader does or the engine stalls.
 func (a *App) logs(ctx context.Context, d *deployment.Deployment, targets []deployment.Target, request providers.LogsRequest) error {
 	addresses := make([]providers.Address, len(targets))
 	for i, target := range targets {
@@ -69,10 +69,12 @@ func (a *App) logs(ctx context.Context, d *deployment.Deployment, targets []depl
 	failures := make([]error, len(targets))
 	for i, target := range targets {
 		group.Go(func() error {
-			if err := copyLogs(ctx, d, target, view, request); errors.Is(err, syscall.EPIPE) {
-				stop()
-			} else if err != nil && ctx.Err() == nil {
+			err := copyLogs(ctx, d, target, view, request)
+			if err != nil && ctx.Err() == nil && !errors.Is(err, syscall.EPIPE) {
 				failures[i] = fmt.Errorf("reading the logs of %s: %w", target.Address, err)
+			}
+			if errors.Is(err, syscall.EPIPE) || errors.Is(err, deployment.ErrStalled) {
+				stop()
 			}
 			return nil
 		})

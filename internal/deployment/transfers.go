@@ -64,7 +64,8 @@ func (t Transfers) Logs(ctx context.Context, request providers.LogsRequest) erro
 	return w.explain(t.engine.Logs(ctx, t.id, request))
 }
 
-var errSilent = errors.New("the engine made no progress")
+// ErrStalled ends a transfer that has waited too long for the engine.
+var ErrStalled = errors.New("the engine made no progress")
 
 // watchdog ends a context when the engine has been waited for too long at a stretch.
 type watchdog struct {
@@ -77,7 +78,7 @@ type watchdog struct {
 func (t Transfers) watch(ctx context.Context) (context.Context, *watchdog) {
 	ctx, cancel := context.WithCancelCause(providers.WithName(ctx, t.name))
 	return ctx, &watchdog{
-		timer:    time.AfterFunc(t.patience, func() { cancel(errSilent) }),
+		timer:    time.AfterFunc(t.patience, func() { cancel(ErrStalled) }),
 		patience: t.patience, cause: func() error { return context.Cause(ctx) }, cancel: cancel,
 	}
 }
@@ -91,8 +92,8 @@ func (w *watchdog) stop() {
 }
 
 func (w *watchdog) explain(err error) error {
-	if err != nil && errors.Is(w.cause(), errSilent) {
-		return fmt.Errorf("%w for %s", errSilent, w.patience)
+	if err != nil && errors.Is(w.cause(), ErrStalled) {
+		return fmt.Errorf("%w for %s", ErrStalled, w.patience)
 	}
 	return err
 }

@@ -82,7 +82,7 @@ func TestATransferFailsOnlyWhenTheEngineStalls(t *testing.T) {
 				t.Errorf("%s: a slow transfer failed: %v", name, err)
 			}
 			err := with(time.Second, 24*time.Hour)
-			if failed := errors.Is(err, errSilent); failed == strings.HasPrefix(name, "followed") {
+			if failed := errors.Is(err, ErrStalled); failed == strings.HasPrefix(name, "followed") {
 				t.Errorf("%s: a stalled transfer gave %v", name, err)
 			}
 		})

@@ -172,13 +172,13 @@ func TestFaultEngineRestartsInMidApply(t *testing.T) {
 
 func TestFaultHungTransferEnds(t *testing.T) {
 	t.Parallel()
-	p := newFaulty(t, faultLoner("db", ""))
+	p := newFaulty(t, faultLoner("db", "")+faultLoner("web", ""))
 	p.Apply()
 	p.Write("task", "text")
 	p.proxy.Always(fp.Does("archive", "logs"), fp.Hang)
 	hasty := p.WithEnv("SANDFORM_ENGINE_TIMEOUT=1s")
 	var commands []*Process
-	for _, args := range [][]string{{"cp", "task", "db:/tmp"}, {"cp", "db:/etc", "back"}, {"logs", "db"}} {
+	for _, args := range [][]string{{"cp", "task", "db:/tmp"}, {"cp", "db:/etc", "back"}, {"logs"}} {
 		commands = append(commands, hasty.Start(args...))
 	}
 	for _, command := range commands {
@@ -186,5 +186,8 @@ func TestFaultHungTransferEnds(t *testing.T) {
 		if result := command.Wait().ExpectCode(1); !strings.Contains(result.Stderr, "did not answer") {
 			result.ExpectStderr("no progress for 10s")
 		}
+	}
+	if calls := p.proxy.Calls(fp.Does("logs")); len(calls) > 1 {
+		t.Errorf("logs went on to wait for the next container: %q", calls)
 	}
 }
