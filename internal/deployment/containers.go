@@ -65,10 +65,15 @@ func pick(text string, targets []Target) (Target, error) {
 // pickDeclared is pick among the declared containers too, where the text leaves something out.
 // Otherwise "agent" would mean one copy for as long as the other is being reset, or has failed.
 func (d *Deployment) pickDeclared(text string, targets []Target) (Target, error) {
-	if target, err := pick(text, targets); err == nil && spellsOut(text, target.Address) {
+	if target, exact := pickSpelledOut(text, targets); exact {
 		return target, nil
 	}
 	return pick(text, d.withDeclared(targets))
+}
+
+func pickSpelledOut(text string, targets []Target) (Target, bool) {
+	target, err := pick(text, targets)
+	return target, err == nil && spellsOut(text, target.Address)
 }
 
 // withDeclared adds, with no id, the containers that were applied and are not among the targets.

@@ -19,12 +19,17 @@ func (d *Deployment) execBeside(ctx context.Context, text, image string, request
 		return engineError(err), nil
 	}
 	holdings := plan.Inventory(d.state.Records(), objects)
-	address, err := findInOneCopy(text, addressesOfTargets(d.withDeclared(workloads(holdings))))
+	known := workloads(holdings)
+	if _, exact := pickSpelledOut(text, known); !exact {
+		known = d.withDeclared(known)
+	}
+	address, err := findInOneCopy(text, addressesOfTargets(known))
 	if err != nil {
 		return ExecOutcome{}, err
 	}
 	host := hostFor(address, holdings)
-	if host == nil {
+	lacksOwn := func(t Target) bool { return t.ID == "" && t.Address == t.Address.Copy() && address.Contains(t.Address) }
+	if host == nil || slices.ContainsFunc(known, lacksOwn) {
 		return dead(address, "its container has stopped or is gone"), nil
 	}
 	throwaway, err := d.throwawayFor(ctx, host, holdings, image)

@@ -80,6 +80,20 @@ func TestALooseAddressStaysAmbiguousWhileACopyIsAway(t *testing.T) {
 	})
 }
 
+func TestACopyWithoutItsOwnContainerIsDeadAlthoughItsServicesRun(t *testing.T) {
+	withCheckout(t, stack, func(c *checkout) {
+		c.engine.Hook = func(_ context.Context, call providertest.Call) providertest.Fault {
+			if call.Op == providertest.OpCreate && call.Address.String() == "sandbox.agent[0]" {
+				return providertest.Fault{Stage: providertest.Dropped, Err: providers.ErrRefused}
+			}
+			return providertest.Fault{}
+		}
+		c.expectError(c.apply(), "refused")
+		c.expectReason("agent.0", "python", deployment.ReasonSandboxDead)
+		c.expectReason("agent.0.db", "python", deployment.ReasonExited)
+	})
+}
+
 func TestExecSaysWhoseFaultItWas(t *testing.T) {
 	withCheckout(t, stack, func(c *checkout) {
 		c.must(c.apply())
