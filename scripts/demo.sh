@@ -12,13 +12,14 @@ binary=$(realpath "$1")
 unset SANDFORM_DEPLOYMENT
 export SANDFORM_PROVIDER=docker
 
-if ! "$binary" list >/dev/null; then
-	[[ -z ${SANDFORM_TEST_ENGINE_DIR-} ]] || die "the throwaway engine does not answer"
+if ! reason=$("$binary" list 2>&1); then
+	[[ -z ${SANDFORM_TEST_ENGINE_DIR-} ]] || die "the throwaway engine does not answer: $reason"
 	say "
 No Docker engine answers, so the demo starts a throwaway one and removes it at the end.
 It unpacks Debian's docker.io, containerd and runc in $CACHE, and installs
 iptables, iproute2, procps and two libraries with apt if they are missing. No service
 is installed. Starting an engine takes root.
+(${reason#Error: })
 "
 	exec "$REPO/scripts/engine.sh" run --bare 26.1 "$0" "$binary"
 fi
