@@ -3,7 +3,6 @@
 set -eu
 export PATH=/opt/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root
 export DOCKER_HOST=unix:///run/docker.sock SANDFORM_TEST_DOCKER=26.1 SANDFORM_TEST_BINARY=/opt/bin/sandform
-export SANDFORM_ENGINE_TIMEOUT=5m # emulated starts take minutes when there are several
 
 # dockerd gives containerd 15 seconds to start, which emulation on a busy machine can exceed.
 run_engine() {

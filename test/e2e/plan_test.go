@@ -71,14 +71,12 @@ func TestPlanSeesWhatWasChangedBehindItsBack(t *testing.T) {
 
 func TestPlanConfirmsLimitsInTheKernelAndMissesNoDrift(t *testing.T) {
 	t.Parallel()
-	p := newFaulty(t, `service "a" {
-	  for_each = toset(["cpu", "memory", "swap", "pids", "cpuset", "detached", "paused", "untouched"])
+	p := newFaulty(t, faultService("detached", "")+`sandbox "a" {
+	  for_each = toset(["cpu", "memory", "swap", "pids", "cpuset", "paused", "untouched"])
 	  image    = "sandform-test/busybox"
-	  command  = ["sleep", "3600"]
-	  init     = true
 	  memory   = "64MiB"
 	}`)
-	p.direct.Apply()
+	p.direct.Apply("-parallelism", "2") // this also runs on one emulated CPU
 	p.ExpectNoChanges()
 	if calls := p.proxy.Calls(fp.Does(fp.Inspect).Of(testenv.Container)); len(calls) != 1 {
 		t.Errorf("one inspect should show where the cgroups are: %q", calls)
@@ -91,8 +89,8 @@ func TestPlanConfirmsLimitsInTheKernelAndMissesNoDrift(t *testing.T) {
 		changes["cpuset"] = container.Resources{CpusetCpus: "0"}
 	}
 	ctx, engine := t.Context(), p.Engine.Client
-	address := func(key string) string { return fmt.Sprintf("service.a[%q]", key) }
-	want := map[string]string{address("detached"): "replace", address("paused"): "replace"}
+	address := func(key string) string { return fmt.Sprintf("sandbox.a[%q]", key) }
+	want := map[string]string{"service.detached": "replace", address("paused"): "replace"}
 	for key, resources := range changes {
 		_, err := engine.ContainerUpdate(ctx, p.ContainerID(address(key)), container.UpdateConfig{Resources: resources})
 		p.must(err)
@@ -100,7 +98,7 @@ func TestPlanConfirmsLimitsInTheKernelAndMissesNoDrift(t *testing.T) {
 			want[address(key)] = "replace"
 		}
 	}
-	p.must(engine.NetworkDisconnect(ctx, p.Object(testenv.Network, "network.default").ID, p.ContainerID(address("detached")), true))
+	p.must(engine.NetworkDisconnect(ctx, p.Object(testenv.Network, "network.default").ID, p.ContainerID("service.detached"), true))
 	p.must(engine.ContainerPause(ctx, p.ContainerID(address("paused"))))
 	expectSteps(p.direct, want)
 	expectSteps(p.direct.WithEnv("SANDFORM_DOCKER_PORTABLE=1"), want)
