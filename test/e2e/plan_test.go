@@ -83,7 +83,8 @@ func TestPlanConfirmsLimitsInTheKernelAndMissesNoDrift(t *testing.T) {
 	}
 
 	changes := map[string]container.Resources{
-		"cpu": {NanoCPUs: 5e8}, "memory": {Memory: 32 << 20, MemorySwap: 32 << 20}, "swap": {MemorySwap: 128 << 20}, "pids": {PidsLimit: new(int64(99))},
+		"cpu": {NanoCPUs: 5e8}, "memory": {Memory: 32 << 20, MemorySwap: 32 << 20}, "swap": {Memory: 64 << 20, MemorySwap: 128 << 20},
+		"pids": {PidsLimit: new(int64(99))},
 	}
 	if runtime.NumCPU() > 1 {
 		changes["cpuset"] = container.Resources{CpusetCpus: "0"}
