@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: test-cgroup2.sh [DRIVER...]
 #
-# Runs the tests of limits and budgets on cgroup v2, whatever this machine
+# Runs the tests of limits, budgets and the sidecar on cgroup v2, whatever this machine
 # has: in a qemu guest with Debian's kernel, systemd and swap, and no
 # network. DRIVER is cgroupfs or systemd; the default is both, in one boot.
 # RUN overrides the pattern that picks the tests.
@@ -11,7 +11,7 @@ source "$(dirname "$0")/lib.sh"
 cd "$REPO"
 compile_as_released
 
-RUN=${RUN:-'^Test(Limits(Kill|Hold|Change|Below|AreNamed|Doctor)|Budget(Holds|Life|Drift|AndLimits)|PlanConfirms)'}
+RUN=${RUN:-'^Test(Limits(Kill|Hold|Change|Below|AreNamed|Doctor)|Budget(Holds|Life|Drift|AndLimits)|PlanConfirms|SidecarHolds)'}
 GUEST_PACKAGES=(systemd iptables kmod libdevmapper1.02.1)
 
 # closure PACKAGE...: these and all that they depend on.

@@ -11,17 +11,20 @@ for mount in /sys /sys/fs/cgroup /sys/fs/cgroup/*/; do
 done
 
 # On version 2 only a cgroup without processes can hand its controllers on. A
-# readiness check may enter it at any time, so both steps are repeated.
+# readiness check may enter it at any time, so both steps are repeated. One write
+# names them all: cpu alone would be accepted too early, and then rule memory out.
 top=/sys/fs/cgroup
 if [ -f $top/cgroup.controllers ]; then
 	mkdir -p $top/init
-	for controller in $(cat $top/cgroup.controllers); do
-		for _ in 1 2 3 4 5 6 7 8; do
-			if echo "+$controller" 2>/dev/null >$top/cgroup.subtree_control; then break; fi
-			for pid in $(cat $top/cgroup.procs); do
-				echo "$pid" 2>/dev/null >$top/init/cgroup.procs || true
-			done
+	all=
+	for controller in $(cat $top/cgroup.controllers); do all="$all +$controller"; done
+	tries=0
+	while [ $((tries += 1)) -le 100 ]; do
+		for pid in $(cat $top/cgroup.procs); do
+			echo "$pid" 2>/dev/null >$top/init/cgroup.procs || true
 		done
+		if echo "$all" 2>/dev/null >$top/cgroup.subtree_control; then break; fi
+		sleep 0.1
 	done
 fi
 
