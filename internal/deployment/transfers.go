@@ -15,21 +15,20 @@ import (
 // fails once it has waited too long for the engine. Waiting for our own side does not count.
 type Transfers struct {
 	engine   providers.Workloads
-	id       string
-	name     string
+	target   Target
 	patience time.Duration
 }
 
 // Transfers reaches into one container.
 func (d *Deployment) Transfers(target Target) Transfers {
-	return Transfers{engine: d.provider, id: target.ID, name: target.Name, patience: d.options.Tuning.TransferSilence()}
+	return Transfers{engine: d.provider, target: target, patience: d.options.Tuning.TransferSilence()}
 }
 
 // Stat gives the mode of a path, following links; fs.ErrNotExist if it is absent.
 func (t Transfers) Stat(ctx context.Context, path string) (fs.FileMode, error) {
 	ctx, w := t.watch(ctx)
 	defer w.stop()
-	mode, err := t.engine.Stat(ctx, t.id, path)
+	mode, err := t.engine.Stat(ctx, t.target.ID, path)
 	return mode, w.explain(err)
 }
 
@@ -37,13 +36,13 @@ func (t Transfers) Stat(ctx context.Context, path string) (fs.FileMode, error) {
 func (t Transfers) CopyIn(ctx context.Context, folder string, archive io.Reader) error {
 	ctx, w := t.watch(ctx)
 	defer w.stop()
-	return w.explain(t.engine.CopyIn(ctx, t.id, folder, ownSide{w, archive.Read}))
+	return w.explain(t.engine.CopyIn(ctx, t.target.ID, folder, ownSide{w, archive.Read}))
 }
 
 // CopyOut streams a path as a tar, which is untrusted.
 func (t Transfers) CopyOut(ctx context.Context, path string) (io.ReadCloser, error) {
 	ctx, w := t.watch(ctx)
-	stream, err := t.engine.CopyOut(ctx, t.id, path)
+	stream, err := t.engine.CopyOut(ctx, t.target.ID, path)
 	if err != nil {
 		defer w.stop()
 		return nil, w.explain(err)
@@ -61,7 +60,7 @@ func (t Transfers) Logs(ctx context.Context, request providers.LogsRequest) erro
 	} else {
 		request.Stdout, request.Stderr = ownSide{w, request.Stdout.Write}, ownSide{w, request.Stderr.Write}
 	}
-	return w.explain(t.engine.Logs(ctx, t.id, request))
+	return w.explain(t.engine.Logs(ctx, t.target.ID, request))
 }
 
 // ErrStalled ends a transfer that has waited too long for the engine.
@@ -76,7 +75,7 @@ type watchdog struct {
 }
 
 func (t Transfers) watch(ctx context.Context) (context.Context, *watchdog) {
-	ctx, cancel := context.WithCancelCause(providers.WithName(ctx, t.name))
+	ctx, cancel := context.WithCancelCause(t.target.Context(ctx))
 	return ctx, &watchdog{
 		timer:    time.AfterFunc(t.patience, func() { cancel(ErrStalled) }),
 		patience: t.patience, cause: func() error { return context.Cause(ctx) }, cancel: cancel,

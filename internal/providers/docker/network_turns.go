@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/docker/docker/api/types/network"
 	"github.com/docker/docker/api/types/versions"
 
 	"github.com/sandform/sandform/internal/providers"
@@ -67,14 +66,9 @@ func (p *Provider) turnToJoin(ctx context.Context, request providers.Request) (d
 // turnToLeave takes no turn if the container can't be seen; its removal will say why.
 func (p *Provider) turnToLeave(ctx context.Context, id string) (done func()) {
 	var ids []string
-	if !p.countsEndpoints(ctx) {
-		return func() {}
-	}
-	if found, err := p.inspectContainer(ctx, id); err == nil && found.State.Running && found.NetworkSettings != nil {
-		for name, endpoint := range found.NetworkSettings.Networks {
-			if name != network.NetworkNone && endpoint.NetworkID != "" {
-				ids = append(ids, endpoint.NetworkID)
-			}
+	if p.countsEndpoints(ctx) {
+		if found, err := p.inspectContainer(ctx, id); err == nil && found.State.Running && found.NetworkSettings != nil {
+			ids = networkIDs(found.NetworkSettings.Networks)
 		}
 	}
 	return p.turns.take(ctx, ids)
